@@ -1,0 +1,43 @@
+"""`ctsearcher predict`."""
+
+import logging
+from collections.abc import Sequence
+
+from ctsearcher_jax import files
+from ctsearcher_jax.commands.shared import plan_outputs
+from ctsearcher_jax.io import read_volume, write_scanpaths, write_volume
+from ctsearcher_jax.training.run import load_run
+from ctsearcher_jax.viz.heatmap import heatmap
+from ctsearcher_jax.viz.pages import case_section, render
+
+_HEATMAP_SAMPLES = 128
+_log = logging.getLogger(__name__)
+
+
+def run(
+    run: str,
+    volumes: Sequence[str],
+    out: str,
+    samples: int,
+    seed: int,
+    temperature: float | None,
+    reader: str | None,
+    any_intensities: bool,
+    overwrite: bool,
+) -> None:
+    trained = load_run(run)
+    plan = plan_outputs(volumes, out, (".csv", "_heatmap.nii.gz", ".html"), overwrite)
+    for path, (table_path, heatmap_path, page_path) in plan.items():
+        volume = read_volume(path)
+        scanpaths = trained.predict(
+            volume, max(samples, _HEATMAP_SAMPLES), seed, temperature, reader, any_intensities
+        )
+        text = f"{volume.geometry}, seed {seed}. The heatmap pools {len(scanpaths)} sampled scanpaths."
+        section = case_section(volume, {"model": scanpaths}, text)
+        caveats = [*trained.card.caveats, "This predicts gaze. It is not a diagnosis."]
+        write_volume(heatmap_path, heatmap(scanpaths))
+        files.write_text(page_path, render("Predicted gaze", caveats, [section]))
+        write_scanpaths(table_path, scanpaths[:samples])
+        _log.info("Wrote %s, %s and %s", table_path, heatmap_path.name, page_path.name)
+    for caveat in trained.card.caveats:
+        _log.info(caveat)

@@ -1,0 +1,80 @@
+"""`ctsearcher score`."""
+
+import json as json_module
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+from etils.epath import Path
+
+from ctsearcher_jax import files
+from ctsearcher_jax.evaluation.scoring import Scores, default_metrics, score_comparisons
+from ctsearcher_jax.evaluation.tables import Table
+from ctsearcher_jax.evaluation.user_files import VolumeFolder, match_files, space_of
+from ctsearcher_jax.io.tables import write_csv
+from ctsearcher_jax.metrics.protocols import find_protocol
+
+_log = logging.getLogger(__name__)
+
+
+def _undefined(scores: Scores) -> list[str]:
+    """Says which pairs, and which true scanpaths, each mean leaves out."""
+    metrics_of: dict[str, list[str]] = {}
+    for metric, means in scores.per_truth.values.items():
+        if len(pairs := np.flatnonzero(np.isnan(scores.per_pair.get(metric, [])))):
+            truth, prediction = scores.pairs[pairs[0]]
+            example = f"{truth.name}, subject {truth.subject} against {prediction.subject}"
+            metrics_of.setdefault(
+                f"{len(pairs)} of {len(scores.pairs)} pairs are too short (the first: {example})", []
+            ).append(metric)
+        elif count := np.isnan(means).sum():
+            metrics_of.setdefault(
+                f"{count} of {len(means)} true scanpaths have nothing to be compared with", []
+            ).append(metric)
+    return [f"Left out of {', '.join(metrics)}: {reason}." for reason, metrics in metrics_of.items()]
+
+
+def run(
+    truth: str,
+    predicted: str,
+    volumes: str | None,
+    shape: Sequence[int] | None,
+    spacing: Sequence[float] | None,
+    protocol: str,
+    metrics: Sequence[str] | None,
+    labels: str | None,
+    between_readers: bool,
+    pairs: str | None,
+    json: bool,
+    latex: bool,
+    overwrite: bool,
+) -> None:
+    rules = find_protocol(protocol)
+    if pairs and not overwrite:
+        files.refuse_existing([Path(pairs)])
+    matched = match_files(truth, predicted, space_of(volumes, shape, spacing), between_readers)
+    read_labels = VolumeFolder(labels).read if labels else None
+    scores = score_comparisons(
+        matched.comparisons, rules, metrics or default_metrics(rules, bool(labels)), read_labels
+    )
+    label = rules.label([comparison.truths[0].grid for comparison in matched.comparisons])
+    if pairs:
+        columns = [column.tolist() for column in scores.per_pair.values()]
+        rows = (
+            [truth.name, truth.subject, other.subject, label, *values]
+            for (truth, other), *values in zip(scores.pairs, *columns, strict=True)
+        )
+        write_csv(pairs, ["name", "truth_subject", "predicted_subject", "protocol", *scores.per_pair], rows)
+    estimates = scores.per_truth.estimates()
+    caption = (
+        f"Protocol {label}: {len(scores.pairs)} pairs, {len(scores.per_truth.names)} true scanpaths, "
+        f"{len(set(scores.per_truth.recordings))} recordings. Means with 95% bootstrap intervals over recordings."
+    )
+    if json:
+        _log.info(caption)
+        print(json_module.dumps(estimates, indent=1))
+    else:
+        table = Table.of(caption, {"score": estimates})
+        print(table.latex() if latex else table.markdown())
+    for note in matched.notes + _undefined(scores):
+        _log.info(note)

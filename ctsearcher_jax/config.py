@@ -1,0 +1,165 @@
+"""Every setting and its default. A preset in configs/ changes some; the code sees these frozen dataclasses."""
+
+import dataclasses
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+if TYPE_CHECKING:
+    from ml_collections import ConfigDict
+
+# One degree of visual angle as a share of the displayed width: 16 of a slice's 512 pixels.
+DEGREE_SHARE = 1 / 32
+RANDOM_WEIGHTS = "random"
+
+
+@dataclasses.dataclass(frozen=True)
+class Within:
+    """The values that a number may take, both ends included."""
+
+    lowest: float
+    highest: float = float("inf")
+
+
+Count = Annotated[int, Within(0)]
+Size = Annotated[int, Within(1)]
+Amount = Annotated[float, Within(0)]
+Rate = Annotated[float, Within(0, 0.9999)]
+Temperature = Annotated[float, Within(0.01, 10)]
+Shape = tuple[Size, Size, Size]
+Precision = Literal["auto", "float32", "bfloat16"]
+
+
+@dataclasses.dataclass(frozen=True)
+class DataConfig:
+    dataset: str = "ct_scan_gaze/simplified"  # A TFDS name from tfds_ctscangaze.
+    dir: str = ""  # The data as downloaded.
+    index_base: Literal[0, 1] = 0  # What the manifest calls the first voxel.
+    flip: str = ""  # Axes, out of "xyz", along which the manifest counts against the array.
+    any_intensities: bool = False
+    split_seed: Count = 0
+    simplify_max_duration_s: Amount = 0.3
+    num_recordings: Annotated[int, Within(3)] = 200  # Of the simulated dataset.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class EncoderConfig:
+    name: str
+    weights: str  # A hub repository, a .safetensors or .pt file, or "random".
+    grid: Shape  # What the features are resized to.
+    input_shape: Shape | None = None  # What every volume is resampled to first. Training needs one.
+    trainable: bool = False
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SwinConfig(EncoderConfig):
+    name: str = "swin_unetr"
+    weights: str = "MONAI/swin_unetr_btcv_segmentation"
+    grid: Shape = (16, 16, 16)
+    feature_size: Size = 48
+    heads: tuple[Size, ...] = (3, 6, 12, 24)  # One entry per stage.
+    attention_window: Size = 7
+    window: Size = 96  # Voxels along each side of a sliding window.
+    bottleneck: bool = True
+    hu_range: tuple[float, float] = (-175.0, 250.0)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ModelConfig:
+    name: str
+    max_fixations: Size = 400
+    remat: bool = False  # Recompute each layer in the backward pass, to save memory.
+
+    @property
+    def knows_readers(self) -> bool:
+        return False
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class CTSearcherConfig(ModelConfig):
+    name: str = "ct_searcher"
+    width: Size = 768
+    heads: Size = 8
+    encoder_layers: Count = 6
+    decoder_layers: Size = 6
+    feed_forward_width: Size = 768
+    mlp_width: Size = 512
+    dropout: Rate = 0.2
+    positional_encoding: bool = True
+    duration_loss: Literal["l1", "log_normal"] = "l1"
+
+
+@dataclasses.dataclass(frozen=True)
+class StageConfig:
+    """A stretch of training with its own optimiser: linear warm-up, then linear decay to zero."""
+
+    epochs: Count = 0  # An epoch shows each training volume once, with its scanpaths.
+    steps: Count = 0  # Replaces `epochs` if set. With neither, the stage is skipped.
+    batch_size: Size = 8  # Volumes per step, over all devices.
+    learning_rate: Amount = 1e-4
+    warmup_share: Rate = 0.05
+    weight_decay: Amount = 0.01
+    betas: tuple[Rate, Rate] = (0.9, 0.98)
+    epsilon: Amount = 1e-9
+    max_gradient_norm: Amount = 0.0  # 0 does not clip.
+    paths_per_volume: Size = 16  # A volume with more gives a fresh draw of this many each time.
+    validations: Size = 20  # Evenly spaced; the best one's parameters are kept.
+
+
+@dataclasses.dataclass(frozen=True)
+class PretrainConfig(StageConfig):
+    data: DataConfig = DataConfig(dataset="ct_scan_gaze/original")
+
+
+@dataclasses.dataclass(frozen=True)
+class EvaluationConfig:
+    protocols: tuple[str, ...] = ("standard", "ct-searcher")
+    samples: Size = 10  # Scanpaths per test volume and row.
+    paired: bool = False  # Draw `samples` for each reader, and score them against that reader alone.
+    seeds: Size = 1  # The whole sampling is repeated this often, and the scores are averaged.
+    temperature: Temperature = 1.0
+    folds: Count = 0  # From 3 up, cross-validation by recording replaces the dataset's own split.
+    compare_with: tuple[str, ...] = ()  # Finished workdirs on the same data, shown beside this one.
+
+
+@dataclasses.dataclass(frozen=True)
+class SystemConfig:
+    """How a run uses the machine. These may change when it resumes."""
+
+    cache_dir: str = ""  # Built datasets and features. Default: cache/ in the workdir.
+    microbatch: Count = 0  # Volumes per device at a time; gradients accumulate. 0: 1 on a CPU, else all.
+    fsdp: Size = 1  # Devices that share one copy of the parameters and optimiser state.
+    checkpoint_minutes: Amount = 10.0  # Besides a checkpoint at every validation.
+    log_every: Size = 10
+    profile_steps: Count = 0  # Traces this many steps for TensorBoard's profiler.
+    distributed: bool = False  # Join the other hosts of a TPU pod or Slurm job.
+    coordinator: str = ""  # host:port. With the next two, joins hosts without a cluster manager.
+    num_processes: Size = 1
+    process_id: Count = 0
+
+
+@dataclasses.dataclass(frozen=True)
+class Config:
+    seed: Count = 0
+    precision: Precision = "auto"
+    data: DataConfig = DataConfig()
+    encoder: EncoderConfig = SwinConfig()
+    model: ModelConfig = CTSearcherConfig()
+    pretrain: PretrainConfig = PretrainConfig()
+    train: StageConfig = StageConfig(epochs=20)
+    evaluation: EvaluationConfig = EvaluationConfig()
+    system: SystemConfig = SystemConfig()
+
+
+@dataclasses.dataclass(frozen=True)
+class BehaviourSettings:
+    coverage_radius_mm: float = 30.0  # Rubin et al. 2015
+    # The shares of the slices that make a course a half run and a full run (den Boer et al. 2018).
+    run_shares: tuple[float, float] = (0.25, 0.5)
+
+
+def default_config(kinds: Config | None = None, **changes: Any) -> "ConfigDict":
+    """The defaults with a preset's changes. `kinds` chooses another model or encoder to start from."""
+    from ml_collections import ConfigDict
+
+    config = ConfigDict(dataclasses.asdict(kinds or Config())).lock()
+    config.update(changes)
+    return config

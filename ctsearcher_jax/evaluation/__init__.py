@@ -1,0 +1,1 @@
+"""From scanpaths to a table fit to publish: reference rows, scoring, statistics and formatting."""

@@ -1,0 +1,250 @@
+"""An experiment from start to finish: data, features, training stages, evaluation, report.
+
+Each part leaves its result in the workdir, and is skipped if that is there.
+"""
+
+import contextlib
+import dataclasses
+import logging
+from collections.abc import Callable, Mapping, Sequence
+
+import jax.numpy as jnp
+import numpy as np
+from etils.epath import Path
+from flax import nnx
+
+from ctsearcher_jax import files, hosts, settings
+from ctsearcher_jax import workdir as workdirs
+from ctsearcher_jax.config import RANDOM_WEIGHTS, Config, StageConfig
+from ctsearcher_jax.data import Case, Dataset
+from ctsearcher_jax.data.datasets import open_dataset, source_files
+from ctsearcher_jax.data.splits import cross_validation_folds
+from ctsearcher_jax.encoders import Encoder, FeatureCache, load_encoder
+from ctsearcher_jax.errors import InputError, located
+from ctsearcher_jax.evaluation.experiment import Evaluation, ModelRow, Tables, shuffled, summarise
+from ctsearcher_jax.evaluation.statistics import ScoreTable
+from ctsearcher_jax.io import read_scanpaths, write_scanpaths
+from ctsearcher_jax.metrics.protocols import find_protocol
+from ctsearcher_jax.models import Init, Signature, build_model, state
+from ctsearcher_jax.runtime import cache_compiled_programs, compute_dtype
+from ctsearcher_jax.scanpath import Scanpath
+from ctsearcher_jax.training.loop import Stage, train_stage
+from ctsearcher_jax.training.mesh import Layout
+from ctsearcher_jax.training.run import MODEL_FOLDER, ModelCard, Run, is_saved, load_run
+from ctsearcher_jax.training.step import Learner
+from ctsearcher_jax.viz.report import result_tables, write_report
+
+_log = logging.getLogger(__name__)
+Loaders = dict[str, Callable[[Case], np.ndarray]]
+
+
+def _stages(config: Config) -> dict[str, StageConfig]:
+    stages = {"pretrain": config.pretrain, "train": config.train}
+    return {name: stage for name, stage in stages.items() if stage.steps or stage.epochs}
+
+
+def _check_before_writing(config: Config, workdir: Path) -> None:
+    workdirs.check_config(workdir, config)
+    source_files(config.data, "data")
+    if not _stages(config):
+        raise InputError("there is nothing to train: set config.train.epochs or config.train.steps")
+    if "pretrain" in _stages(config):
+        try:
+            source_files(config.pretrain.data, "pretrain.data")
+        except InputError as error:
+            switch = "steps" if config.pretrain.steps else "epochs"
+            raise InputError(
+                f"there is no pretraining data. To go without, pass --config.pretrain.{switch}=0. {error}"
+            ) from None
+    for stage in _stages(config).values():
+        Layout.of(config.system, stage.batch_size)
+    if not config.evaluation.protocols:
+        raise InputError("config.evaluation.protocols is empty")
+    for protocol in config.evaluation.protocols:
+        find_protocol(protocol)
+    if config.encoder.trainable and config.encoder.input_shape is None:
+        raise InputError(
+            "a trainable encoder needs volumes of one size: set config.encoder.input_shape, such as 512,512,192"
+        )
+    for other in config.evaluation.compare_with:
+        if not (Path(other) / "results.json").exists():
+            raise InputError(f"config.evaluation.compare_with names {other}, which is not a finished run")
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Experiment:
+    config: Config
+    workdir: Path
+    cache: Path
+    encoder: Encoder
+    dataset: Dataset
+    pretraining_dataset: Dataset | None
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        caveats = {
+            "The data is simulated: this says nothing about real readers.": self.dataset.simulated,
+            "The pretraining data is simulated.": self.pretraining_dataset
+            and self.pretraining_dataset.simulated,
+            "The encoder has random weights, not pretrained ones.": self.config.encoder.weights
+            == RANDOM_WEIGHTS,
+        }
+        return tuple(caveat for caveat, applies in caveats.items() if applies)
+
+    def _loaders(self, names: Sequence[str], encoder: Encoder, cases: Sequence[Case]) -> Loaders:
+        """For each named input, how to get it for a case. Hosts share out the features that the cache lacks."""
+        if "features" not in names:
+            return {"voxels": lambda case: encoder.prepare(case.read_volume().to_ras())}
+        cache = FeatureCache(self.cache / "features", encoder)
+        distinct = list({case.volume_digest: case for case in cases}.values())
+        if missing := [case for case in hosts.share(distinct) if case.volume_digest not in cache]:
+            for case in hosts.progress(missing, "Extracting features", unit="volume"):
+                with located(case.name):
+                    cache.add(case.volume_digest, case.read_volume())
+        hosts.wait_until(lambda: all(case.volume_digest in cache for case in distinct))
+        return {"features": lambda case: cache[case.volume_digest]}
+
+    def _train(self, dataset: Dataset, folder: Path) -> None:
+        config, encoder = self.config, nnx.clone(self.encoder)
+        everyone = sorted({scanpath.subject for case in self.dataset.cases for scanpath in case.scanpaths})
+        readers = tuple(everyone) if config.model.knows_readers else ()
+        signature = Signature(config.encoder.grid, encoder.channels, readers)
+        model = build_model(config.model, signature, Init(config.seed, encoder.dtype))
+        learner = Learner(model, encoder if config.encoder.trainable else None)
+        for name, stage in _stages(config).items():
+            # Pretraining sees no fold's data, so the folds share it, and it knows none of their readers.
+            pretraining = self.pretraining_dataset if name == "pretrain" else None
+            data = pretraining or dataset
+            loaders = self._loaders(learner.input_names, encoder, data.train + data.validation)
+            train_stage(
+                learner,
+                Stage(name, stage, data, loaders),
+                () if pretraining else readers,
+                config,
+                self.workdir if pretraining else folder,
+            )
+        if hosts.is_lead():
+            card = ModelCard(
+                encoder.config,
+                config.model,
+                readers,
+                config.precision,
+                config.evaluation.temperature,
+                self.caveats,
+            )
+            Run(card, encoder, model).save(folder / MODEL_FOLDER)
+
+    def _evaluate(self, dataset: Dataset, folder: Path) -> None:
+        run = load_run(folder)
+        loaders = self._loaders(run.model.input_names, run.encoder, dataset.test + dataset.train[:1])
+        row = ModelRow(
+            run.predictor,
+            lambda case: {name: load(case) for name, load in loaders.items()},
+            run.card.temperature,
+        )
+        rows = {"model": row, "shuffled_volume": shuffled(row, dataset)}
+        tables, predictions = Evaluation(dataset, self.config.evaluation, self.config.seed).run(rows)
+        if hosts.is_lead():
+            write_scanpaths(folder / "predictions.csv", predictions)
+            files.write_json(
+                folder / "scores.json",
+                {
+                    protocol: {name: table.to_json() for name, table in rows.items()}
+                    for protocol, rows in tables.items()
+                },
+            )
+
+    def run_fold(self, dataset: Dataset, folder: Path) -> None:
+        if not is_saved(folder / MODEL_FOLDER):
+            self._train(dataset, folder)
+            hosts.wait_until(lambda: is_saved(folder / MODEL_FOLDER))
+        if not (folder / "scores.json").exists():
+            self._evaluate(dataset, folder)
+            hosts.wait_until((folder / "scores.json").exists)
+
+    def report(self, folds: Mapping[Path, Dataset], provenance: Mapping[str, object]) -> None:
+        """results.json comes last, and marks the run as finished."""
+        scores = [files.read_json(folder / "scores.json") for folder in folds]
+        tables: Tables = {
+            protocol: {
+                row: ScoreTable.concatenate([ScoreTable.from_json(each[protocol][row]) for each in scores])
+                for row in rows
+            }
+            for protocol, rows in scores[0].items()
+        }
+        cases = {case.name: case for dataset in folds.values() for case in dataset.test}
+
+        def predictions(folder: Path) -> list[Scanpath]:
+            scanpaths = read_scanpaths(folder / "predictions.csv")
+            return [each.on(cases[each.name].geometry) for each in scanpaths if each.name in cases]
+
+        groups = {"model": [scanpath for folder in folds for scanpath in predictions(folder)]}
+        if self.workdir not in folds:
+            write_scanpaths(self.workdir / "predictions.csv", groups["model"])
+        for other in map(Path, self.config.evaluation.compare_with):
+            groups[f"run {other.name}"] = predictions(other)
+            if {scanpath.name for scanpath in groups[f"run {other.name}"]} != cases.keys():
+                raise InputError(
+                    f"{other}, in config.evaluation.compare_with, was tested on other volumes. Leave it out."
+                )
+        results = summarise(tables)
+        write_report(self.workdir, results, list(cases.values()), groups, self.caveats, provenance)
+        files.write_json(self.workdir / "results.json", results)
+        _log.info("\n%s\n%s", result_tables(results)[0].markdown(), "\n".join(self.caveats))
+
+
+def run_experiment(config: Config, workdir: files.PathLike) -> None:
+    workdir = Path(workdir).expanduser()
+    hosts.join(config.system)
+    _check_before_writing(config, workdir)
+    cache_compiled_programs()
+    encoder = load_encoder(config.encoder, compute_dtype(config.precision))
+    build_model(
+        config.model, Signature(config.encoder.grid, encoder.channels), Init(None)
+    )  # Checks its sizes.
+    with files.exclusive(workdir) if hosts.is_lead() else contextlib.nullcontext():
+        workdirs.check_config(workdir, config)  # Another run may have claimed it meanwhile.
+        cache = Path(config.system.cache_dir).expanduser() if config.system.cache_dir else workdir / "cache"
+        datasets = {"data": open_dataset(config.data, "data", cache)}
+        if "pretrain" in _stages(config):
+            datasets["pretrain.data"] = open_dataset(config.pretrain.data, "pretrain.data", cache)
+        experiment = _Experiment(
+            config, workdir, cache, encoder, datasets["data"], datasets.get("pretrain.data")
+        )
+        folds = {workdir: experiment.dataset}
+        if config.evaluation.folds:
+            parts = cross_validation_folds(
+                experiment.dataset, config.evaluation.folds, config.data.split_seed
+            )
+            folds = {workdir / f"fold_{index}": part for index, part in enumerate(parts)}
+        if experiment.pretraining_dataset is not None:
+            _refuse_leak(experiment.pretraining_dataset, list(folds.values()))
+
+        digests = {key: dataset.digest() for key, dataset in datasets.items()} | {
+            "encoder.weights": state.digest(encoder)
+        }
+        protocols = {name: dataclasses.asdict(find_protocol(name)) for name in config.evaluation.protocols}
+        details = {
+            "compute_type": jnp.dtype(encoder.dtype).name,
+            "caveats": experiment.caveats,
+            "protocols": protocols,
+        }
+        record = workdirs.claim(workdir, config, digests, details)
+        for folder, dataset in folds.items():
+            experiment.run_fold(dataset, folder)
+        if hosts.is_lead() and not all((workdir / name).exists() for name in ("results.json", "report.html")):
+            provenance = record["versions"] | {key: record[key] for key in ("devices", "compute_type")}
+            provenance |= {f"{key} (digest)": digest for key, digest in digests.items()} | settings.flattened(
+                config
+            )
+            experiment.report(folds, provenance)
+        hosts.wait_until((workdir / "results.json").exists)
+    _log.info("Finished: %s", workdir / "report.html")
+
+
+def _refuse_leak(pretraining: Dataset, folds: Sequence[Dataset]) -> None:
+    seen = {case.volume_digest for case in pretraining.train + pretraining.validation}
+    if leaked := [case.name for fold in folds for case in fold.test if case.volume_digest in seen]:
+        raise InputError(
+            f"the test volume {leaked[0]} is also in config.pretrain.data. Pretrain on other data."
+        )

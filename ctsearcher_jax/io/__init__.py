@@ -1,0 +1,7 @@
+"""Reading and writing volumes and scanpaths."""
+
+from ctsearcher_jax.io.nifti import read_geometry, read_volume, write_volume
+from ctsearcher_jax.io.scanpaths import read_scanpaths
+from ctsearcher_jax.io.tables import write_scanpaths
+
+__all__ = ["read_geometry", "read_scanpaths", "read_volume", "write_scanpaths", "write_volume"]

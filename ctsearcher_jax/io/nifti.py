@@ -1,0 +1,84 @@
+"""NIfTI-1 and NIfTI-2 files."""
+
+import contextlib
+from collections.abc import Iterator
+from etils.epath import Path
+from typing import Any
+
+import nibabel
+import numpy as np
+from isal import igzip, isal_zlib
+from nibabel.spatialimages import HeaderDataError
+from nibabel.wrapstruct import WrapStructError
+
+from ctsearcher_jax.errors import InputError, located
+from ctsearcher_jax.files import PathLike, atomic
+from ctsearcher_jax.io.names import volume_name
+from ctsearcher_jax.volume import Geometry, Volume
+
+_MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
+
+
+@contextlib.contextmanager
+def _open(path: Path, mode: str) -> Iterator[Any]:
+    with path.open(mode) as file:
+        if path.suffix.lower() == ".gz":
+            with igzip.IGzipFile("", mode, compresslevel=1, fileobj=file, mtime=0) as unzipped:
+                yield unzipped
+        else:
+            yield file
+
+
+@contextlib.contextmanager
+def _image(path: Path) -> Iterator[tuple[Any, Any]]:
+    """The image with only its header read, and the stream that it reads from."""
+    if not path.exists() or path.is_dir():
+        raise InputError(f"{path} is not a file. A volume is a .nii or .nii.gz file.")
+    with located(path), _open(path, "rb") as stream:
+        try:
+            start = stream.read(540)
+            stream.seek(0)
+            kinds = [nibabel.Nifti1Image, nibabel.Nifti2Image]
+            kind = next((kind for kind in kinds if kind.header_class.may_contain_header(start)), None)
+            if kind is None:
+                raise InputError("this is not a NIfTI file")
+            yield kind.from_file_map(kind.make_file_map({"image": stream}), mmap=False), stream
+        except (EOFError, OSError, isal_zlib.error, HeaderDataError, WrapStructError) as error:
+            cause = str(error).splitlines()[0]
+            raise InputError(f"the file is truncated or damaged ({cause}). Copy it again.") from None
+
+
+def _geometry(image: Any) -> Geometry:
+    if any(size != 1 for size in image.shape[3:]):
+        raise InputError(
+            f"it has shape {image.shape}, but a volume has three axes. Save each one separately."
+        )
+    if not (image.header["sform_code"] or image.header["qform_code"]):
+        raise InputError("it has no orientation (sform and qform are unset). Save it with its affine.")
+    scale = _MM_PER_UNIT.get(image.header.get_xyzt_units()[0], 1.0)
+    return Geometry((*image.shape, 1, 1)[:3], np.diag([scale, scale, scale, 1]) @ image.affine)
+
+
+def read_geometry(path: PathLike) -> Geometry:
+    """Reads the header alone."""
+    with _image(Path(path)) as (image, _):
+        return _geometry(image)
+
+
+def read_volume(path: PathLike) -> Volume:
+    """Reads a volume as stored, with its slope and intercept applied."""
+    path = Path(path)
+    with _image(path) as (image, stream):
+        geometry = _geometry(image)
+        if image.get_data_dtype().kind not in "iuf":
+            raise InputError(f"its voxels are of type {image.get_data_dtype()}, not real numbers")
+        voxels = image.get_fdata(dtype=np.float32).reshape(geometry.shape, order="F")
+        stream.read(1)  # gzip compares its checksum only on reaching the end.
+    return Volume(voxels, geometry.affine, volume_name(path.name))
+
+
+def write_volume(path: PathLike, volume: Volume, dtype: Any = np.float32) -> None:
+    image = nibabel.Nifti1Image(volume.voxels[..., 0].astype(dtype, copy=False), volume.affine)
+    image.header.set_xyzt_units("mm")
+    with atomic(Path(path)) as partial, _open(partial, "wb") as stream:
+        image.to_stream(stream)

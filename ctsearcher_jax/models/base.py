@@ -1,0 +1,132 @@
+"""What the trainer and the evaluator know of a model. Everything here is in RAS voxels."""
+
+import abc
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, Key, UInt32
+
+from ctsearcher_jax.config import ModelConfig
+from ctsearcher_jax.models.layers import Seeds
+from ctsearcher_jax.scanpath import MAX_MEDIAN_DURATION_S, Scanpath
+
+DURATION_RANGE_S = (0.01, MAX_MEDIAN_DURATION_S)  # Of sampled fixations.
+
+
+class Paths(NamedTuple):
+    """Several padded scanpaths for each volume of a batch. Length 0 marks an unused slot."""
+
+    positions_vox: Float[Any, "batch paths steps 3"]
+    durations_s: Float[Any, "batch paths steps"]
+    lengths: Int[Any, "batch paths"]  # At `steps` or more, the path was cut and never stops.
+    readers: Int[Any, "batch paths"]  # From 1, or 0 for none in particular.
+
+    @property
+    def is_fixation(self) -> Bool[Array, "batch paths steps"]:
+        return jnp.arange(self.durations_s.shape[-1]) < self.lengths[..., None]
+
+    @staticmethod
+    def reader_index(reader: str | None, readers: Sequence[str]) -> int:
+        return readers.index(reader) + 1 if reader in readers else 0
+
+    @classmethod
+    def of(
+        cls, scanpaths: Sequence[Scanpath], slots: int, steps: int, readers: Sequence[str] = ()
+    ) -> "Paths":
+        """One volume's scanpaths, without a batch axis."""
+        paths = cls(
+            np.zeros((slots, steps, 3), np.float32),
+            np.ones((slots, steps), np.float32),
+            np.zeros(slots, np.int32),
+            np.zeros(slots, np.int32),
+        )
+        for slot, scanpath in enumerate(scanpaths):
+            paths.positions_vox[slot, : len(scanpath)] = scanpath.ras_positions_vox[:steps]
+            paths.durations_s[slot, : len(scanpath)] = scanpath.durations_s[:steps]
+            paths.lengths[slot] = len(scanpath)
+            paths.readers[slot] = cls.reader_index(scanpath.subject, readers)
+        return paths
+
+
+class Batch(NamedTuple):
+    inputs: dict[str, Any]  # The model's `input_names`, and "shape": each volume's size in voxels.
+    paths: Paths
+    seeds: UInt32[Any, "batch"]
+
+
+Terms = dict[str, Float[Array, "batch paths"]]
+
+
+@dataclasses.dataclass(frozen=True)
+class ParameterGroup:
+    members: Any = nnx.Param  # An NNX filter.
+    learning_rate_scale: float = 1.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Objective:
+    """A loss with its own optimiser. A stage's objectives take turns within each step.
+
+    `loss(model, context, batch)` returns named terms per scanpath, whose sum is minimised.
+    """
+
+    loss: Callable[[Any, Any, Batch], Terms]
+    groups: tuple[ParameterGroup, ...] = (ParameterGroup(),)
+    dropout: bool = True
+
+
+@dataclasses.dataclass(frozen=True)
+class Signature:
+    """What a model is built for, besides its config."""
+
+    grid: tuple[int, int, int]
+    channels: int
+    readers: tuple[str, ...] = ()
+
+
+class Model(nnx.Module):
+    """Turns a volume's features into scanpaths. Subclasses take (config, signature, init)."""
+
+    config_type: ClassVar[type[ModelConfig]]
+    input_names: ClassVar[tuple[str, ...]] = ("features",)
+    config: Any
+
+    @abc.abstractmethod
+    def encode(self, inputs: dict[str, ArrayLike], seeds: Seeds) -> Any:
+        """The work that all of a volume's scanpaths share. Its result is the others' `context`."""
+
+    @abc.abstractmethod
+    def objectives(self, stage: str) -> tuple[Objective, ...]:
+        """What "pretrain" or "train" optimises. The first objective's validation loss picks the best step."""
+
+    @abc.abstractmethod
+    def sample(
+        self,
+        context: Any,
+        keys: Key[Array, "batch paths"],
+        readers: Int[Array, "batch paths"],
+        temperature: Any,
+    ) -> Paths:
+        """One scanpath per key, which depends on no other key."""
+
+    def log_prob(self, context: Any, paths: Paths) -> Float[Array, "batch paths"] | None:
+        """The log density of whole scanpaths, or None for a model without one."""
+        return None
+
+    def bin_log_prob(
+        self, context: Any, paths: Paths, bins: tuple[int, int, int]
+    ) -> Float[Array, "batch paths steps"] | None:
+        """log p(the fixation's bin | the true history, not stopping), for paths of any length; or None."""
+        return None
+
+
+def log_normal_log_prob(
+    durations_s: Float[Array, "..."], mean: Float[Array, "..."], log_std: Float[Array, "..."]
+) -> Float[Array, "..."]:
+    log_durations = jnp.log(jnp.maximum(durations_s, DURATION_RANGE_S[0]))
+    return jax.scipy.stats.norm.logpdf(log_durations, mean, jnp.exp(log_std)) - log_durations

@@ -1,0 +1,42 @@
+"""What this machine offers: cores, fast number formats, and a place for compiled programs."""
+
+import functools
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import platformdirs
+from numpy._core._multiarray_umath import __cpu_features__  # pyright: ignore[reportMissingImports]
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def num_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def map_on_cores(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """XLA runs a small program on one core and releases the GIL meanwhile, so threads fill the rest."""
+    with ThreadPoolExecutor(num_cores()) as pool:
+        return list(pool.map(function, items))
+
+
+def compute_dtype(precision: str) -> Any:
+    """The type of matrix products' operands. "auto" is bfloat16 where the hardware multiplies it."""
+    if precision == "auto":
+        native = jax.default_backend() != "cpu" or __cpu_features__.get("AVX512BF16", False)
+        return jnp.bfloat16 if native else jnp.float32
+    return {"float32": jnp.float32, "bfloat16": jnp.bfloat16}[precision]
+
+
+@functools.cache
+def cache_compiled_programs() -> None:
+    """Keeps compiled programs on disk, unless the user has set up JAX's cache already."""
+    if jax.config.values["jax_compilation_cache_dir"] is None:
+        folder = platformdirs.user_cache_path("ctsearcher") / "compiled"
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)

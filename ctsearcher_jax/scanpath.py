@@ -1,0 +1,143 @@
+"""A sequence of fixations, and the grid that its positions index."""
+
+import dataclasses
+from collections.abc import Iterable
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from ctsearcher_jax.errors import InputError
+from ctsearcher_jax.volume import Geometry
+
+MAX_FIXATIONS = 20_000
+MAX_SECONDS = 3 * 3600
+# No eye rests this long half of the time, and few fixations last fewer milliseconds.
+MAX_MEDIAN_DURATION_S = 20.0
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Scanpath:
+    """Rows of x, y, z (0-based indices into the volume as stored) and duration in seconds.
+
+    `name` is the volume's, and `subject` the reader's or the number of a sample.
+    """
+
+    fixations: Float[np.ndarray, "n 4"]
+    geometry: Geometry | None = None
+    name: str = ""
+    subject: str = ""
+
+    def __post_init__(self) -> None:
+        try:
+            fixations = np.array(self.fixations, np.float64)
+        except (TypeError, ValueError):
+            raise self._error("fixations must be rows of four numbers: x, y, z and seconds") from None
+        if fixations.size == 0:
+            fixations = fixations.reshape(0, 4)
+        if fixations.ndim != 2 or fixations.shape[1] != 4:
+            raise self._error(f"fixations must be rows of x, y, z and seconds, not shape {fixations.shape}")
+        fixations.flags.writeable = False
+        object.__setattr__(self, "fixations", fixations)
+        if len(fixations):
+            self._check()
+
+    def _error(self, problem: str) -> InputError:
+        subject = f", subject {self.subject}" if self.subject else ""
+        return InputError(f"scanpath {self.name}{subject}: {problem}" if self.name else problem)
+
+    def _refuse_any(self, faulty: Bool[np.ndarray, "n columns"], problem: str) -> None:
+        if faulty.any():
+            index = int(faulty.any(axis=1).argmax())
+            x, y, z, seconds = self.fixations[index]
+            raise self._error(f"fixation {index + 1} (x={x:g}, y={y:g}, z={z:g}, {seconds:g} s) {problem}")
+
+    def _check(self) -> None:
+        if len(self) > MAX_FIXATIONS:
+            raise self._error(f"{len(self):,} fixations are over the limit of {MAX_FIXATIONS:,}")
+        self._refuse_any(~np.isfinite(self.fixations), "has a NaN or infinite value. Remove it.")
+        self._refuse_any(self.fixations[:, 3:] < 0, "has a negative duration")
+        if 2 * np.count_nonzero(self.durations_s > MAX_MEDIAN_DURATION_S) > len(self):
+            median = np.median(self.durations_s)
+            raise self._error(f"the median duration is {median:g} s. Are these milliseconds? Give seconds.")
+        if (total_s := self.durations_s.sum()) > MAX_SECONDS:
+            raise self._error(f"{total_s / 3600:.1f} hours of gaze are over the limit of 3")
+        if self.geometry is not None:
+            self._refuse_any(
+                self._distances_outside() >= 1,
+                f"is more than a voxel outside the volume of shape {self.geometry.shape}. "
+                "Positions are 0-based indices into its axes as stored.",
+            )
+
+    def __len__(self) -> int:
+        return len(self.fixations)
+
+    def __repr__(self) -> str:
+        return f"Scanpath({self.name!r}, subject {self.subject!r}, {len(self)} fixations, {self.geometry})"
+
+    @property
+    def positions_vox(self) -> Float[np.ndarray, "n 3"]:
+        return self.fixations[:, :3]
+
+    @property
+    def durations_s(self) -> Float[np.ndarray, "n"]:
+        return self.fixations[:, 3]
+
+    @property
+    def grid(self) -> Geometry:
+        """The geometry, for work that cannot do without one."""
+        if self.geometry is None:
+            raise self._error("the shape of its volume is unknown. Give it a geometry, or pass `shape`.")
+        return self.geometry
+
+    @property
+    def positions_mm(self) -> Float[np.ndarray, "n 3"]:
+        """RAS world coordinates; pixels for an image."""
+        return self.grid.positions_to_world(self.positions_vox)
+
+    def _distances_outside(self) -> Float[np.ndarray, "n 3"]:
+        half = np.array(self.grid.shape) / 2
+        return np.abs(self.positions_vox + 0.5 - half) - half
+
+    @property
+    def num_outside(self) -> int:
+        """How many fixations `ras_positions_vox` moves into the volume."""
+        return int((self._distances_outside() > 0).any(axis=1).sum())
+
+    @property
+    def ras_positions_vox(self) -> Float[np.ndarray, "n 3"]:
+        """Positions on `geometry.ras`, with gaze just outside moved to the centre of the border voxel."""
+        positions, grid = self.positions_vox, self.grid
+        clamped = np.where(self._distances_outside() > 0, grid.nearest_voxels(positions), positions)
+        return grid.positions_to_ras(clamped)
+
+    @property
+    def ras_fractions(self) -> Float[np.ndarray, "n 3"]:
+        """Positions from 0 to 1 across the volume's extent, in RAS order."""
+        return (self.ras_positions_vox + 0.5) / self.grid.ras.shape
+
+    @classmethod
+    def from_ras(
+        cls,
+        positions_vox: Float[np.ndarray, "n 3"],
+        durations_s: Float[np.ndarray, "n"],
+        geometry: Geometry,
+        name: str = "",
+        subject: str = "",
+    ) -> "Scanpath":
+        """Takes positions on `geometry.ras` back to the volume's own frame."""
+        stored = geometry.positions_from_ras(positions_vox)
+        return cls(np.column_stack([stored, durations_s]), geometry, name, subject)
+
+    def to_ras(self) -> "Scanpath":
+        """The gaze that goes with `Volume.to_ras`."""
+        return self.from_ras(self.ras_positions_vox, self.durations_s, self.grid.ras, self.name, self.subject)
+
+    def on(self, geometry: Geometry) -> "Scanpath":
+        return dataclasses.replace(self, geometry=geometry)
+
+
+def by_name(scanpaths: Iterable[Scanpath]) -> dict[str, list[Scanpath]]:
+    groups: dict[str, list[Scanpath]] = {}
+    for scanpath in scanpaths:
+        groups.setdefault(scanpath.name, []).append(scanpath)
+    return groups

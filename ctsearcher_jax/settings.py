@@ -1,0 +1,125 @@
+"""From a preset, command-line overrides or a stored config.json to a checked `Config`."""
+
+import ast
+import dataclasses
+import difflib
+import runpy
+import types
+import typing
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ctsearcher_jax.config import Config, EncoderConfig, ModelConfig
+from ctsearcher_jax.errors import InputError, located
+
+Settings = TypeVar("Settings")
+
+
+class _Typed(str):
+    """A value from the command line, which the setting's type decides how to read."""
+
+
+def find_preset(name: str) -> Path:
+    """A file, or the name of a shipped preset."""
+    if Path(name).is_file():
+        return Path(name)
+    package = Path(__file__).parent
+    shipped = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
+    presets = {path.stem: path for path in sorted(shipped.glob("[!_]*.py"))}
+    if name not in presets:
+        raise InputError(f"--config {name} is neither a file nor a shipped preset ({', '.join(presets)})")
+    return presets[name]
+
+
+def load_config(preset: str, overrides: Mapping[str, str] | None = None) -> Config:
+    """Runs a preset's `get_config`, then applies overrides such as {"train.epochs": "5"}."""
+    path = find_preset(preset)
+    with located(path):
+        try:
+            values = runpy.run_path(str(path))["get_config"]().to_dict()
+        except (AttributeError, KeyError, SyntaxError, TypeError) as error:
+            cause = " ".join(str(error).split("\n")[:2])
+            raise InputError(f"get_config() must return settings made by default_config(): {cause}") from None
+    for key, text in (overrides or {}).items():
+        *sections, leaf = key.split(".")
+        section = values
+        for name in sections:
+            section = section.setdefault(name, {})
+            if not isinstance(section, dict):
+                raise InputError(f"there is no setting config.{key}: {name} is a value, not a group")
+        section[leaf] = _Typed(text)
+    return from_values(Config, values)
+
+
+def _kind_named(base: type, name: Any, key: str) -> type:
+    def descendants(kind: type) -> list[type]:
+        return [each for child in kind.__subclasses__() for each in (child, *descendants(child))]
+
+    kinds = {kind.name: kind for kind in descendants(base) if "name" in vars(kind)}
+    if name not in kinds:
+        raise InputError(f"{key}.name is {name!r}. Choose from {', '.join(kinds)}.")
+    return kinds[name]
+
+
+def from_values(kind: type[Settings], values: Any, key: str = "config") -> Settings:
+    """Builds a config dataclass from nested dictionaries. Unknown keys and wrong types are errors."""
+    if not isinstance(values, Mapping):
+        raise InputError(f"{key} is a group of settings, and cannot be set to {values!r}")
+    if kind in (EncoderConfig, ModelConfig):
+        kind = _kind_named(kind, values.get("name"), key)
+    hints = typing.get_type_hints(kind, include_extras=True)
+    for name in values.keys() - hints.keys():
+        close = difflib.get_close_matches(name, hints, n=1)
+        advice = f"Did you mean {key}.{close[0]}?" if close else f"{key} has {', '.join(hints)}."
+        raise InputError(f"there is no setting {key}.{name}. {advice}")
+    return kind(**{name: _checked(hints[name], value, f"{key}.{name}") for name, value in values.items()})
+
+
+def _literal(text: str) -> Any:
+    try:
+        return ast.literal_eval(text.capitalize() if text.lower() in ("true", "false", "none") else text)
+    except (SyntaxError, ValueError):
+        return str(text)
+
+
+def _checked(hint: Any, value: Any, key: str) -> Any:
+    if isinstance(hint, type) and dataclasses.is_dataclass(hint):
+        return from_values(hint, value, key)
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if isinstance(value, _Typed):
+        value = str(value) if hint is str else _literal(value)
+        if origin is tuple and not isinstance(value, tuple | list):
+            value = [_literal(part.strip()) for part in str(value).strip("()[]").split(",") if part.strip()]
+    if origin in (types.UnionType, typing.Union):
+        return None if value is None else _checked(arguments[0], value, key)
+    if origin is typing.Annotated:
+        value, within = _checked(arguments[0], value, key), arguments[1]
+        if not within.lowest <= value <= within.highest:
+            raise InputError(f"{key} is {value}, but must be from {within.lowest:g} to {within.highest:g}")
+        return value
+    if origin is tuple:
+        if not isinstance(value, tuple | list) or (arguments[-1] is not ... and len(value) != len(arguments)):
+            count = "a list of" if arguments[-1] is ... else len(arguments)
+            raise InputError(f"{key} is {value!r}, but must be {count} values, separated by commas")
+        return tuple(_checked(arguments[0], item, key) for item in value)
+    if origin is typing.Literal:
+        if value not in arguments:
+            raise InputError(f"{key} is {value!r}. Choose from {', '.join(map(str, arguments))}.")
+        return value
+    if type(value) is not hint and not (hint is float and type(value) is int):
+        expected = {int: "a whole number", float: "a number", bool: "True or False", str: "text"}[hint]
+        raise InputError(f"{key} is {value!r}, but must be {expected}")
+    return hint(value)
+
+
+def flattened(settings: Any, prefix: str = "") -> dict[str, Any]:
+    """Every setting of a config dataclass under its dotted key."""
+    if not dataclasses.is_dataclass(settings):
+        return {prefix[:-1]: settings}
+    names = [field.name for field in dataclasses.fields(settings)]
+    return {
+        key: value
+        for name in names
+        for key, value in flattened(getattr(settings, name), f"{prefix}{name}.").items()
+    }

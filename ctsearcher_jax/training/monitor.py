@@ -1,0 +1,86 @@
+"""What a training stage shows: a progress bar, TensorBoard scalars and profiles. Only the lead host writes."""
+
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+import tensorboardX
+from etils.epath import Path
+
+from ctsearcher_jax import hosts
+from ctsearcher_jax.config import SystemConfig
+
+Item = TypeVar("Item")
+
+
+class Monitor:
+    def __init__(
+        self, folder: Path, stage: str, first_step: int, num_steps: int, batch_size: int, config: SystemConfig
+    ) -> None:
+        self._folder, self._config, self._batch_size = folder, config, batch_size
+        self._first_step, self._num_steps = first_step, num_steps
+        self._writer = (
+            tensorboardX.SummaryWriter(str(folder), purge_step=first_step + 1) if hosts.is_lead() else None
+        )
+        self._bar = hosts.progress(range(num_steps), stage.capitalize(), initial=first_step, unit="step")
+        self._shown: dict[str, str] = {}
+        self._pending: list[Mapping[str, Any]] = []
+        self._profiling = False
+        self._restart_clock()
+
+    def _restart_clock(self) -> None:
+        self._since, self._steps_timed, self._input_s = time.perf_counter(), 0, 0.0
+
+    def timing_input(self, batches: Iterator[Item]) -> Iterator[Item]:
+        start = time.perf_counter()
+        for batch in batches:
+            self._input_s += time.perf_counter() - start
+            yield batch
+            start = time.perf_counter()
+
+    def _write(self, step: int, scalars: Mapping[str, float]) -> None:
+        if self._writer is not None:
+            for name, value in scalars.items():
+                self._writer.add_scalar(name, value, step)
+        self._shown |= {
+            name: f"{scalars[name]:.4g}" for name in ("loss", "validation_loss") if name in scalars
+        }
+        self._bar.set_postfix(self._shown, refresh=False)
+
+    def _profile(self, wanted: bool) -> None:
+        if wanted and not self._profiling:
+            jax.profiler.start_trace(self._folder)
+        elif self._profiling and not wanted:
+            jax.profiler.stop_trace()
+        self._profiling = wanted
+
+    def record(self, step: int, scalars: Mapping[str, Any]) -> None:
+        self._bar.update()
+        self._pending.append(scalars)
+        self._steps_timed += 1
+        if step == self._first_step + 1:  # It compiled.
+            self._restart_clock()
+        self._profile(hosts.is_lead() and step - self._first_step <= self._config.profile_steps)
+        if step % self._config.log_every == 0 or step == self._num_steps:
+            means = {name: float(np.mean([each[name] for each in self._pending])) for name in scalars}
+            if self._steps_timed:
+                seconds = time.perf_counter() - self._since
+                means["volumes_per_second"] = self._steps_timed * self._batch_size / seconds
+                means["input_share"] = self._input_s / seconds
+            self._write(step, means)
+            self._pending.clear()
+            self._restart_clock()
+
+    def record_validation(self, step: int, loss: float) -> None:
+        self._write(step, {"validation_loss": loss})
+        if self._writer is not None:
+            self._writer.flush()
+        self._restart_clock()
+
+    def close(self) -> None:
+        self._profile(False)
+        self._bar.close()
+        if self._writer is not None:
+            self._writer.close()

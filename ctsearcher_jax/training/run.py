@@ -1,0 +1,205 @@
+"""A trained model with its encoder: saving it, loading it, and predicting with it."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+import safetensors.numpy
+from etils.epath import Path
+from flax import nnx
+from jaxtyping import Float
+
+from ctsearcher_jax import files
+from ctsearcher_jax.config import EncoderConfig, ModelConfig, Precision, Temperature
+from ctsearcher_jax.encoders import Encoder, FeatureExtractor, build_encoder, weights
+from ctsearcher_jax.errors import InputError, located
+from ctsearcher_jax.io import read_volume
+from ctsearcher_jax.models import Init, Model, Paths, Signature, build_model, state
+from ctsearcher_jax.runtime import cache_compiled_programs, compute_dtype
+from ctsearcher_jax.scanpath import Scanpath
+from ctsearcher_jax.settings import from_values
+from ctsearcher_jax.volume import Geometry, Volume
+
+RUN_FORMAT = 1
+MODEL_FOLDER, _CARD, _WEIGHTS = "model", "model.json", "weights.safetensors"
+MAX_SAMPLES = 10_000
+_SAMPLES_AT_ONCE = 128
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelCard:
+    """What rebuilds a trained model, and what its outputs must say about it."""
+
+    encoder: EncoderConfig
+    model: ModelConfig
+    readers: tuple[str, ...]
+    precision: Precision
+    temperature: Temperature
+    caveats: tuple[str, ...]
+    format: int = RUN_FORMAT
+
+
+def require_format(stored: Any, path: Path) -> None:
+    if not isinstance(stored, dict) or stored.get("format") != RUN_FORMAT:
+        raise InputError(
+            f"{path} is not in run format {RUN_FORMAT}. If a newer ctsearcher-jax wrote it, upgrade."
+        )
+
+
+class Predictor:
+    """A model's compiled functions, for one volume at a time on this host."""
+
+    def __init__(self, model: Model, readers: Sequence[str] = ()) -> None:
+        cache_compiled_programs()
+        graph, variables = nnx.split(model)
+        self._variables, self._readers = jax.device_put(variables), tuple(readers)
+        self._max_fixations = model.config.max_fixations
+
+        def compiled(method: Any, **options: Any) -> Any:
+            def call(variables: Any, *arguments: Any) -> Any:
+                model = nnx.merge(graph, variables)
+                model.eval()
+                return method(model, *arguments)
+
+            return functools.partial(jax.jit(call, **options), self._variables)
+
+        def sample(
+            model: Model, context: Any, seed: Any, numbers: Any, readers: Any, temperature: Any
+        ) -> Paths:
+            keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.key(seed), numbers)
+            return model.sample(context, keys[None], readers[None], temperature)
+
+        self._encode = compiled(lambda model, inputs: model.encode(inputs, None))
+        self._sample, self._bin_log_prob = (
+            compiled(sample),
+            compiled(type(model).bin_log_prob, static_argnums=3),
+        )
+
+    def encode(self, inputs: dict[str, np.ndarray], geometry: Geometry) -> Any:
+        inputs = inputs | {"shape": np.array(geometry.ras.shape, np.int32)}
+        return self._encode({name: array[None] for name, array in inputs.items()})
+
+    def sample(
+        self,
+        context: Any,
+        geometry: Geometry,
+        name: str,
+        readers: Sequence[str | None],
+        seed: int,
+        temperature: float,
+    ) -> list[Scanpath]:
+        """One scanpath per entry of `readers`, in the volume's own frame. Sample i follows from the seed and i."""
+        indices = np.array([Paths.reader_index(reader, self._readers) for reader in readers], np.int32)
+        at_once = min(1 << (len(readers) - 1).bit_length(), _SAMPLES_AT_ONCE)
+        scanpaths = []
+        for first in range(0, len(readers), at_once):
+            numbers = np.arange(first, first + at_once)
+            paths = self._sample(
+                context, np.uint32(seed), numbers, indices.take(numbers, mode="clip"), np.float32(temperature)
+            )
+            positions, durations, lengths, _ = (np.asarray(array)[0] for array in paths)
+            for row, number in enumerate(numbers[numbers < len(readers)]):
+                fixations = (
+                    array[row, : lengths[row]].astype(np.float64).round(3) for array in (positions, durations)
+                )
+                scanpaths.append(Scanpath.from_ras(*fixations, geometry, name, str(number)))
+        return scanpaths
+
+    def bin_log_probs(
+        self, context: Any, truths: Sequence[Scanpath], bins: tuple[int, int, int]
+    ) -> list[Float[np.ndarray, "_"]] | None:
+        """For each fixation of each truth, or None if the model has no density."""
+        steps = self._max_fixations
+        while steps < max(map(len, truths)):
+            steps *= 2
+        paths = Paths.of(truths, 1 << (len(truths) - 1).bit_length(), steps, self._readers)
+        log_probs = self._bin_log_prob(context, jax.tree.map(lambda array: array[None], paths), bins)
+        return (
+            None
+            if log_probs is None
+            else [row[: len(truth)] for row, truth in zip(np.asarray(log_probs)[0], truths, strict=False)]
+        )
+
+
+class Run:
+    """A trained model, ready to predict."""
+
+    def __init__(self, card: ModelCard, encoder: Encoder, model: Model) -> None:
+        self.card, self.encoder, self.model = card, encoder, model
+        self._extract = FeatureExtractor(encoder)
+
+    @functools.cached_property
+    def predictor(self) -> Predictor:
+        return Predictor(self.model, self.card.readers)
+
+    def predict(
+        self,
+        volume: Volume | files.PathLike,
+        samples: int = 1,
+        seed: int = 0,
+        temperature: float | None = None,
+        reader: str | None = None,
+        any_intensities: bool = False,
+    ) -> list[Scanpath]:
+        """Draws scanpaths on a volume or its file. The temperature defaults to the run's evaluation's."""
+        temperature = self.card.temperature if temperature is None else temperature
+        if not (1 <= samples <= MAX_SAMPLES and 0 <= seed < 2**32 and 0.01 <= temperature <= 10):
+            raise InputError(
+                f"samples must be from 1 to {MAX_SAMPLES}, the seed from 0 to 2^32 - 1, and the temperature from 0.01 to 10"
+            )
+        if reader is not None and reader not in self.card.readers:
+            raise InputError(
+                f"the model knows no reader {reader!r}. It knows: {', '.join(self.card.readers) or 'none'}."
+            )
+        volume = volume if isinstance(volume, Volume) else read_volume(volume)
+        with located(volume.name or "the volume"):
+            volume.check_intensities(any_intensities)
+            context = self.predictor.encode({"features": self._extract(volume)}, volume.geometry)
+        return self.predictor.sample(
+            context, volume.geometry, volume.name, [reader] * samples, seed, temperature
+        )
+
+    def save(self, folder: Path) -> None:
+        """The card comes last, and marks the folder as whole."""
+        files.write_bytes(
+            folder / _WEIGHTS,
+            safetensors.numpy.save(state.arrays_of(nnx.Dict(encoder=self.encoder, model=self.model))),
+        )
+        files.write_json(folder / _CARD, dataclasses.asdict(self.card))
+
+
+def is_saved(folder: Path) -> bool:
+    return (folder / _CARD).exists()
+
+
+def load_run(path: files.PathLike) -> Run:
+    """Loads the trained model of a workdir, or a copy of its model/ folder."""
+    path = Path(path)
+    folder = path if is_saved(path) else path / MODEL_FOLDER
+    if not is_saved(folder):
+        if is_saved(path / "fold_0" / MODEL_FOLDER):
+            raise InputError(
+                f"{path} is a cross-validation. Name one of its folds, such as {path / 'fold_0'}."
+            )
+        unfinished = (path / "config.json").exists()
+        raise InputError(
+            f"{path} "
+            + (
+                "has not finished training. Run its command again."
+                if unfinished
+                else "is not the workdir of a run"
+            )
+        )
+    stored = files.read_json(folder / _CARD)
+    require_format(stored, folder / _CARD)
+    with located(folder / _CARD):
+        card = from_values(ModelCard, stored, "card")
+    init = Init(None, compute_dtype(card.precision))
+    encoder = build_encoder(card.encoder, init)
+    model = build_model(card.model, Signature(card.encoder.grid, encoder.channels, card.readers), init)
+    with located(folder / _WEIGHTS):
+        state.assign(nnx.Dict(encoder=encoder, model=model), weights.read_tensors(folder / _WEIGHTS))
+    return Run(card, encoder, model)

@@ -1,0 +1,9 @@
+"""Importing this package registers its datasets with `tfds.load` and `tfds.data_source`."""
+
+from tfds_ctscangaze.base import GazeBuilder
+from tfds_ctscangaze.ct_scan_gaze import CtScanGaze
+from tfds_ctscangaze.simulated import CtScanGazeSimulated
+
+BUILDERS: tuple[type[GazeBuilder], ...] = (CtScanGaze, CtScanGazeSimulated)
+
+__all__ = ["BUILDERS", "CtScanGaze", "CtScanGazeSimulated", "GazeBuilder"]

@@ -1,0 +1,22 @@
+"""Simulated chest CTs and readers, written in the release's layout and built by its builder."""
+
+import tempfile
+from typing import Any, ClassVar
+
+from ctsearcher_jax.data.simulation import simulate_release
+from tfds_ctscangaze.ct_scan_gaze import CtScanGaze
+
+
+class CtScanGazeSimulated(CtScanGaze):
+    MANUAL_DOWNLOAD_INSTRUCTIONS = None
+    SETTINGS = ("num_recordings", "split_seed", "simplify_max_duration_s")
+    SIMULATED = True
+    ABOUT: ClassVar[dict[str, str]] = {
+        "description": "Simulated: chest phantoms with nodules, read by two simulated drillers and two scanners.",
+        "license": "Apache-2.0",
+    }
+
+    def _download_and_prepare(self, dl_manager: Any, download_config: Any = None) -> None:
+        with tempfile.TemporaryDirectory() as self._source_dir:
+            simulate_release(self._source_dir, self.settings.num_recordings)
+            super()._download_and_prepare(dl_manager, download_config)
