@@ -36,6 +36,7 @@ class DataConfig:
     flip: str = ""  # Axes, out of "xyz", along which the manifest counts against the array.
     any_intensities: bool = False
     split_seed: Count = 0
+    mirror: bool = False  # Also train on left-right mirror images. Anatomy is not symmetric; photographs are.
     simplify_max_duration_s: Amount = 0.3
     num_recordings: Annotated[int, Within(3)] = 200  # Of the simulated dataset.
 
@@ -62,6 +63,35 @@ class SwinConfig(EncoderConfig):
     hu_range: tuple[float, float] = (-175.0, 250.0)
 
 
+# The same network for the demos, small enough to encode a volume in a tenth of a second.
+SMALL_RANDOM_SWIN = SwinConfig(
+    weights=RANDOM_WEIGHTS,
+    feature_size=16,
+    heads=(1, 2),
+    attention_window=4,
+    window=64,
+    input_shape=(64, 64, 64),
+    grid=(8, 8, 8),
+)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Dinov2Config(EncoderConfig):
+    name: str = "dinov2_small"
+    weights: str = "facebook/dinov2-small"
+    grid: Shape = (32, 24, 1)
+    input_shape: Shape | None = (448, 336, 1)  # In patches of 14 pixels.
+    layers: tuple[Annotated[int, Within(1, 12)], ...] = (12,)  # Whose outputs are joined as channels.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ResNetConfig(EncoderConfig):
+    name: str = "resnet50"
+    weights: str = "microsoft/resnet-50"
+    grid: Shape = (32, 24, 1)
+    input_shape: Shape | None = (1024, 768, 1)
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ModelConfig:
     name: str
@@ -76,7 +106,7 @@ class ModelConfig:
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class CTSearcherConfig(ModelConfig):
     name: str = "ct_searcher"
-    width: Size = 768
+    width: Annotated[int, Within(6)] = 768
     heads: Size = 8
     encoder_layers: Count = 6
     decoder_layers: Size = 6
@@ -85,6 +115,24 @@ class CTSearcherConfig(ModelConfig):
     dropout: Rate = 0.2
     positional_encoding: bool = True
     duration_loss: Literal["l1", "log_normal"] = "l1"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class CTSearcherARConfig(ModelConfig):
+    name: str = "ct_searcher_ar"
+    width: Annotated[int, Within(6)] = 64
+    heads: Size = 2
+    encoder_layers: Count = 1
+    recurrent_layers: Size = 2
+    position_components: Size = 3
+    duration_components: Size = 3
+    dropout: Rate = 0.1
+    feature_dropout: Rate = 0.1
+    reader_embedding: bool = False
+
+    @property
+    def knows_readers(self) -> bool:
+        return self.reader_embedding
 
 
 @dataclasses.dataclass(frozen=True)
@@ -110,6 +158,15 @@ class PretrainConfig(StageConfig):
 
 
 @dataclasses.dataclass(frozen=True)
+class ReinforceConfig(StageConfig):
+    """Self-critical fine-tuning, after `train`. ScanMatch takes the first evaluation protocol's bins."""
+
+    learning_rate: Amount = 1e-5
+    samples: Annotated[int, Within(2)] = 3  # Per true scanpath.
+    likelihood_weight: Amount = 0.0  # Of the true scanpaths' likelihood, which holds on to their variety.
+
+
+@dataclasses.dataclass(frozen=True)
 class EvaluationConfig:
     protocols: tuple[str, ...] = ("standard", "ct-searcher")
     samples: Size = 10  # Scanpaths per test volume and row.
@@ -129,6 +186,7 @@ class SystemConfig:
     fsdp: Size = 1  # Devices that share one copy of the parameters and optimiser state.
     checkpoint_minutes: Amount = 10.0  # Besides a checkpoint at every validation.
     log_every: Size = 10
+    peak_tflops: Amount = 0.0  # Of one device, for FLOP utilisation. 0 looks up known TPUs and GPUs.
     profile_steps: Count = 0  # Traces this many steps for TensorBoard's profiler.
     distributed: bool = False  # Join the other hosts of a TPU pod or Slurm job.
     coordinator: str = ""  # host:port. With the next two, joins hosts without a cluster manager.
@@ -145,6 +203,7 @@ class Config:
     model: ModelConfig = CTSearcherConfig()
     pretrain: PretrainConfig = PretrainConfig()
     train: StageConfig = StageConfig(epochs=20)
+    reinforce: ReinforceConfig = ReinforceConfig()
     evaluation: EvaluationConfig = EvaluationConfig()
     system: SystemConfig = SystemConfig()
 

@@ -30,16 +30,18 @@ from ctsearcher_jax.runtime import cache_compiled_programs, compute_dtype
 from ctsearcher_jax.scanpath import Scanpath
 from ctsearcher_jax.training.loop import Stage, train_stage
 from ctsearcher_jax.training.mesh import Layout
+from ctsearcher_jax.training.reinforcement import self_critical
 from ctsearcher_jax.training.run import MODEL_FOLDER, ModelCard, Run, is_saved, load_run
 from ctsearcher_jax.training.step import Learner
 from ctsearcher_jax.viz.report import result_tables, write_report
 
+_LIKELIHOOD = "model_likelihood"  # The row, and the folder, of the model before any reinforcement.
 _log = logging.getLogger(__name__)
 Loaders = dict[str, Callable[[Case], np.ndarray]]
 
 
 def _stages(config: Config) -> dict[str, StageConfig]:
-    stages = {"pretrain": config.pretrain, "train": config.train}
+    stages = {"pretrain": config.pretrain, "train": config.train, "reinforce": config.reinforce}
     return {name: stage for name, stage in stages.items() if stage.steps or stage.epochs}
 
 
@@ -111,38 +113,46 @@ class _Experiment:
         signature = Signature(config.encoder.grid, encoder.channels, readers)
         model = build_model(config.model, signature, Init(config.seed, encoder.dtype))
         learner = Learner(model, encoder if config.encoder.trainable else None)
+        card = ModelCard(
+            encoder.config,
+            config.model,
+            readers,
+            config.precision,
+            config.evaluation.temperature,
+            self.caveats,
+        )
         for name, stage in _stages(config).items():
             # Pretraining sees no fold's data, so the folds share it, and it knows none of their readers.
             pretraining = self.pretraining_dataset if name == "pretrain" else None
-            data = pretraining or dataset
+            data, data_config = (pretraining, config.pretrain.data) if pretraining else (dataset, config.data)
+            data = data.with_mirror_images() if data_config.mirror else data
+            if name == "reinforce":
+                objectives = (self_critical(config.reinforce, find_protocol(config.evaluation.protocols[0])),)
+                if hosts.is_lead():
+                    Run(dataclasses.replace(card, temperature=1.0), encoder, model).save(folder / _LIKELIHOOD)
+            else:
+                objectives = model.objectives(name)
             loaders = self._loaders(learner.input_names, encoder, data.train + data.validation)
-            train_stage(
-                learner,
-                Stage(name, stage, data, loaders),
-                () if pretraining else readers,
-                config,
-                self.workdir if pretraining else folder,
-            )
+            known, place = ((), self.workdir) if pretraining else (readers, folder)
+            train_stage(learner, Stage(name, stage, objectives, data, loaders), known, config, place)
         if hosts.is_lead():
-            card = ModelCard(
-                encoder.config,
-                config.model,
-                readers,
-                config.precision,
-                config.evaluation.temperature,
-                self.caveats,
-            )
             Run(card, encoder, model).save(folder / MODEL_FOLDER)
 
-    def _evaluate(self, dataset: Dataset, folder: Path) -> None:
-        run = load_run(folder)
+    def _row(self, run: Run, dataset: Dataset) -> ModelRow:
         loaders = self._loaders(run.model.input_names, run.encoder, dataset.test + dataset.train[:1])
-        row = ModelRow(
+        return ModelRow(
             run.predictor,
             lambda case: {name: load(case) for name, load in loaders.items()},
             run.card.temperature,
         )
-        rows = {"model": row, "shuffled_volume": shuffled(row, dataset)}
+
+    def _evaluate(self, dataset: Dataset, folder: Path) -> None:
+        rows = {"model": self._row(load_run(folder), dataset)}
+        if is_saved(folder / _LIKELIHOOD):
+            rows[_LIKELIHOOD] = self._row(load_run(folder / _LIKELIHOOD), dataset)
+        elif rows["model"].temperature != 1:
+            rows[_LIKELIHOOD] = dataclasses.replace(rows["model"], temperature=1.0)
+        rows["shuffled_volume"] = shuffled(rows["model"], dataset)
         tables, predictions = Evaluation(dataset, self.config.evaluation, self.config.seed).run(rows)
         if hosts.is_lead():
             write_scanpaths(folder / "predictions.csv", predictions)

@@ -6,9 +6,10 @@ import json
 import os
 import uuid
 from collections.abc import Iterable, Iterator
+from typing import Any
+
 import filelock
 from etils.epath import Path
-from typing import Any
 
 from ctsearcher_jax.errors import InputError, abridged
 

@@ -1,8 +1,10 @@
 """What this machine offers: cores, fast number formats, and a place for compiled programs."""
 
+import contextlib
+import contextvars
 import functools
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -13,6 +15,7 @@ from numpy._core._multiarray_umath import __cpu_features__  # pyright: ignore[re
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+_LOWERING_FOR = contextvars.ContextVar("lowering_for", default="")
 
 
 def num_cores() -> int:
@@ -25,10 +28,30 @@ def map_on_cores(function: Callable[[Item], Result], items: Iterable[Item]) -> l
         return list(pool.map(function, items))
 
 
+def platform() -> str:
+    """What the code being traced will run on: "cpu", "gpu" or "tpu"."""
+    return _LOWERING_FOR.get() or jax.default_backend()
+
+
+@contextlib.contextmanager
+def lowering_for(target: str) -> Iterator[None]:
+    """Has functions that are traced meanwhile pick another platform's kernels, as jax.export needs."""
+    token = _LOWERING_FOR.set(target)
+    try:
+        yield
+    finally:
+        _LOWERING_FOR.reset(token)
+
+
+def map_or_vmap(function: Callable[[Any], Any], inputs: Any) -> Any:
+    """In turn on a CPU, where one item's work stays in cache, and all at once on an accelerator."""
+    return jax.lax.map(function, inputs) if platform() == "cpu" else jax.vmap(function)(inputs)
+
+
 def compute_dtype(precision: str) -> Any:
     """The type of matrix products' operands. "auto" is bfloat16 where the hardware multiplies it."""
     if precision == "auto":
-        native = jax.default_backend() != "cpu" or __cpu_features__.get("AVX512BF16", False)
+        native = platform() != "cpu" or __cpu_features__.get("AVX512BF16", False)
         return jnp.bfloat16 if native else jnp.float32
     return {"float32": jnp.float32, "bfloat16": jnp.bfloat16}[precision]
 

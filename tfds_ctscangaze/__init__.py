@@ -2,8 +2,9 @@
 
 from tfds_ctscangaze.base import GazeBuilder
 from tfds_ctscangaze.ct_scan_gaze import CtScanGaze
+from tfds_ctscangaze.osie import Osie
 from tfds_ctscangaze.simulated import CtScanGazeSimulated
 
-BUILDERS: tuple[type[GazeBuilder], ...] = (CtScanGaze, CtScanGazeSimulated)
+BUILDERS: tuple[type[GazeBuilder], ...] = (CtScanGaze, CtScanGazeSimulated, Osie)
 
-__all__ = ["BUILDERS", "CtScanGaze", "CtScanGazeSimulated", "GazeBuilder"]
+__all__ = ["BUILDERS", "CtScanGaze", "CtScanGazeSimulated", "GazeBuilder", "Osie"]

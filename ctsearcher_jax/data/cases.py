@@ -21,6 +21,22 @@ class Case:
     volume_digest: str
     read_volume: Callable[[], Volume]
 
+    def mirrored(self) -> "Case":
+        """With left and right exchanged, in the voxels and the gaze alike."""
+        geometry = self.geometry
+
+        def read_volume() -> Volume:
+            return Volume(
+                geometry.array_from_ras(self.read_volume().to_ras().voxels[::-1]), geometry.affine, self.name
+            )
+
+        def mirror(scanpath: Scanpath) -> Scanpath:
+            positions = scanpath.ras_positions_vox * (-1, 1, 1) + (geometry.ras.shape[0] - 1, 0, 0)
+            return Scanpath.from_ras(positions, scanpath.durations_s, geometry, self.name, scanpath.subject)
+
+        scanpaths, digest = tuple(map(mirror, self.scanpaths)), files.digest(self.volume_digest, "mirrored")
+        return Case(self.name, self.recording, geometry, scanpaths, digest, read_volume)
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Dataset:
@@ -33,6 +49,9 @@ class Dataset:
     @property
     def cases(self) -> tuple[Case, ...]:
         return self.train + self.validation + self.test
+
+    def with_mirror_images(self) -> "Dataset":
+        return dataclasses.replace(self, train=self.train + tuple(case.mirrored() for case in self.train))
 
     def digest(self) -> str:
         """Changes with any voxel, fixation or split, but not with where the files lie."""

@@ -6,7 +6,6 @@ import logging
 from typing import Any
 
 import numpy as np
-import tensorflow_datasets as tfds
 from etils.epath import Path
 
 import tfds_ctscangaze

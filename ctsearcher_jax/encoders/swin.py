@@ -13,6 +13,7 @@ from jaxtyping import Array, Float, Int, Shaped
 from ctsearcher_jax.config import SwinConfig
 from ctsearcher_jax.models.layers import MLP, Dense, Init, LayerNorm, exact_gelu, normalise
 from ctsearcher_jax.models.matmul import product
+from ctsearcher_jax.runtime import map_or_vmap
 
 # Two offsets repeat and two are missing. The published weights were trained so, and MONAI 1.5's
 # mended order gives other features from them.
@@ -72,12 +73,7 @@ class SwinBlock(nnx.Module):
             mixed = product("hqk,hkd->hqd", weights, value, jnp.float32) / weights.sum(axis=-1, keepdims=True)
             return mixed.swapaxes(0, 1).reshape(tokens, width)
 
-        # One window's scores fit a CPU's cache; an accelerator wants them all at once.
-        one_window = jax.checkpoint(one_window)
-        mixed = lax.platform_dependent(
-            (windows, regions), cpu=lambda inputs: lax.map(one_window, inputs), default=jax.vmap(one_window)
-        )
-        return self.proj(mixed)
+        return self.proj(map_or_vmap(jax.checkpoint(one_window), (windows, regions)))
 
     def __call__(self, x: Float[Array, "x y z width"]) -> Float[Array, "x y z width"]:
         side = len(x)

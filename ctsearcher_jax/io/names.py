@@ -1,6 +1,7 @@
 """How a volume's name links its file, its scanpaths and its recording."""
 
 import re
+
 from etils.epath import Path
 
 from ctsearcher_jax.errors import InputError

@@ -2,18 +2,17 @@
 
 import contextlib
 from collections.abc import Iterator
-from etils.epath import Path
 from typing import Any
 
 import nibabel
 import numpy as np
+from etils.epath import Path
 from isal import igzip, isal_zlib
 from nibabel.spatialimages import HeaderDataError
 from nibabel.wrapstruct import WrapStructError
 
-from ctsearcher_jax.errors import InputError, located
+from ctsearcher_jax.errors import InputError
 from ctsearcher_jax.files import PathLike, atomic
-from ctsearcher_jax.io.names import volume_name
 from ctsearcher_jax.volume import Geometry, Volume
 
 _MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
@@ -32,9 +31,7 @@ def _open(path: Path, mode: str) -> Iterator[Any]:
 @contextlib.contextmanager
 def _image(path: Path) -> Iterator[tuple[Any, Any]]:
     """The image with only its header read, and the stream that it reads from."""
-    if not path.exists() or path.is_dir():
-        raise InputError(f"{path} is not a file. A volume is a .nii or .nii.gz file.")
-    with located(path), _open(path, "rb") as stream:
+    with _open(path, "rb") as stream:
         try:
             start = stream.read(540)
             stream.seek(0)
@@ -59,22 +56,19 @@ def _geometry(image: Any) -> Geometry:
     return Geometry((*image.shape, 1, 1)[:3], np.diag([scale, scale, scale, 1]) @ image.affine)
 
 
-def read_geometry(path: PathLike) -> Geometry:
-    """Reads the header alone."""
-    with _image(Path(path)) as (image, _):
+def read_geometry(path: Path) -> Geometry:
+    with _image(path) as (image, _):
         return _geometry(image)
 
 
-def read_volume(path: PathLike) -> Volume:
-    """Reads a volume as stored, with its slope and intercept applied."""
-    path = Path(path)
+def read_voxels(path: Path) -> tuple[np.ndarray, Geometry]:
     with _image(path) as (image, stream):
         geometry = _geometry(image)
         if image.get_data_dtype().kind not in "iuf":
             raise InputError(f"its voxels are of type {image.get_data_dtype()}, not real numbers")
         voxels = image.get_fdata(dtype=np.float32).reshape(geometry.shape, order="F")
         stream.read(1)  # gzip compares its checksum only on reaching the end.
-    return Volume(voxels, geometry.affine, volume_name(path.name))
+    return voxels, geometry
 
 
 def write_volume(path: PathLike, volume: Volume, dtype: Any = np.float32) -> None:

@@ -2,9 +2,8 @@
 
 import io
 
-from etils.epath import Path
-
 import numpy as np
+from etils.epath import Path
 
 from ctsearcher_jax.errors import InputError
 from ctsearcher_jax.io.names import volume_name

@@ -2,10 +2,10 @@
 
 import dataclasses
 import json
-from etils.epath import Path
 from typing import Any
 
 import numpy as np
+from etils.epath import Path
 
 from ctsearcher_jax.errors import InputError, located
 from ctsearcher_jax.io.names import volume_name

@@ -5,9 +5,9 @@ import io
 import itertools
 import re
 from collections.abc import Iterable, Sequence
-from etils.epath import Path
 
 import numpy as np
+from etils.epath import Path
 from jaxtyping import Float
 
 from ctsearcher_jax.errors import InputError

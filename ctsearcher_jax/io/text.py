@@ -1,8 +1,7 @@
 """Users' text files."""
 
-from etils.epath import Path
-
 import charset_normalizer
+from etils.epath import Path
 
 from ctsearcher_jax.errors import InputError
 

@@ -18,7 +18,7 @@ from ctsearcher_jax.metrics.native import as_one_kernel, call_on_cpu, for_each_b
 from ctsearcher_jax.metrics.ragged import Ragged
 
 _LANES = 128
-_BLOCK_SIZE = 16
+BLOCK_SIZE = 16
 _BUCKETS = ((128, 256), (1024, 32), (8192, 4), (65536, 1), (524288, 1))
 
 
@@ -125,7 +125,7 @@ def align(
     if repeats is None:
         block_size, blocks = 1, rows.holding(np.column_stack([rows.values, np.ones_like(rows.values)]))
     else:
-        block_size, blocks, rows = _BLOCK_SIZE, _blocks(rows, repeats, _BLOCK_SIZE), rows.repeat(repeats)
+        block_size, blocks, rows = BLOCK_SIZE, _blocks(rows, repeats, BLOCK_SIZE), rows.repeat(repeats)
     totals = np.zeros(len(pairs))
 
     def work(indices: np.ndarray, batch: int, size: int) -> None:

@@ -10,7 +10,7 @@ from jax import lax
 from jax.experimental.scheduling_groups import xla_metadata_call
 from jaxtyping import Array, Int, Shaped
 
-from ctsearcher_jax.runtime import cache_compiled_programs, map_on_cores
+from ctsearcher_jax.runtime import cache_compiled_programs, lowering_for, map_on_cores, platform
 
 
 def read(array: Shaped[Array, "..."], start: Any, size: int) -> Shaped[Array, "..."]:
@@ -27,6 +27,8 @@ def as_one_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     Otherwise its runtime dispatches each operation of each iteration, which is about ten times slower
     for loops as fine as ours. The results are the same with or without the hint.
     """
+    if platform() != "cpu":
+        return function
     return xla_metadata_call(function, xla_cpu_small_call="true", inlineable="false")
 
 
@@ -42,7 +44,7 @@ def _compiled(kernel: Callable[..., Any], settings: tuple[Any, ...]) -> Callable
 
 def call_on_cpu(kernel: Callable[..., Any], settings: tuple[Any, ...], *batch: np.ndarray) -> Any:
     """Calls `kernel(*row, *settings)` for each row. An accelerator would launch a kernel per loop step."""
-    with jax.default_device(jax.local_devices(backend="cpu")[0]), jax.enable_x64(True):
+    with jax.default_device(jax.local_devices(backend="cpu")[0]), jax.enable_x64(True), lowering_for("cpu"):
         return jax.device_get(_compiled(kernel, settings)(*batch))
 
 

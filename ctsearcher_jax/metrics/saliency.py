@@ -27,7 +27,7 @@ def _areas_under_roc(
         values = values.astype(jnp.float32)
     positives = jnp.sort(jnp.where(jnp.arange(len(fixated)) < count, values[fixated], jnp.inf))
     below = sum(jnp.searchsorted(positives, values, side) for side in ("left", "right"))
-    return 1 - below.astype(jnp.float64) / (2 * count)
+    return 1 - below.astype(float) / (2 * count)
 
 
 def saliency_scores(

@@ -3,11 +3,13 @@
 from ctsearcher_jax.config import ModelConfig
 from ctsearcher_jax.models.base import Batch, Model, Objective, ParameterGroup, Paths, Signature
 from ctsearcher_jax.models.ct_searcher import CTSearcher
+from ctsearcher_jax.models.ct_searcher_ar import CTSearcherAR
 from ctsearcher_jax.models.layers import Init
 
 __all__ = [
     "Batch",
     "CTSearcher",
+    "CTSearcherAR",
     "Init",
     "Model",
     "Objective",

@@ -1,18 +1,16 @@
-"""Multi-head attention that never stores the whole matrix of weights."""
+"""Multi-head attention, by the best kernel for the platform. None of them stores the matrix of weights."""
 
 import functools
 import math
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, Float
 
-from ctsearcher_jax.models.matmul import product
-
-# A chunk's scores for one head stay in the CPU's cache.
-_QUERIES_PER_CHUNK = 520
+from ctsearcher_jax.models.chunked_attention import chunked_attention
+from ctsearcher_jax.models.sharding import on_each_device
+from ctsearcher_jax.runtime import platform
 
 
 def attention(
@@ -22,93 +20,74 @@ def attention(
     causal: bool,
     dtype: Any,
 ) -> Float[Array, "batch queries heads depth"]:
-    return _chunked(query / math.sqrt(query.shape[-1]), key, value, causal, dtype)
+    """Pallas splash on a TPU and cuDNN on a GPU, both in bfloat16; otherwise chunked."""
+    depth = query.shape[-1]
+    query /= math.sqrt(depth)
+    if dtype == jnp.bfloat16 and platform() == "tpu":
+        kernel = splash_attention
+    elif (
+        dtype == jnp.bfloat16
+        and platform() == "gpu"
+        and depth % 8 == 0
+        and depth <= 128
+        and _has_cudnn_attention()
+    ):
+        kernel = fused_attention
+    else:
+        return chunked_attention(query, key, value, causal, dtype)
+    operands = (each.astype(dtype) for each in (query, key, value))
+    return on_each_device(functools.partial(kernel, causal=causal))(*operands).astype(jnp.float32)
 
 
-def _split(array: Float[Array, "batch queries heads depth"]) -> Float[Array, "heads chunks batch size depth"]:
-    batch, queries, heads, depth = array.shape
-    chunks = -(-queries // _QUERIES_PER_CHUNK)
-    padded = jnp.pad(array, ((0, 0), (0, -queries % chunks), (0, 0), (0, 0)))
-    return padded.reshape(batch, chunks, -1, heads, depth).transpose(3, 1, 0, 2, 4)
+def _has_cudnn_attention() -> bool:
+    device = jax.local_devices()[0]
+    return "cuda" in device.client.platform_version.lower() and float(device.compute_capability) >= 8
 
 
-def _join(
-    array: Float[Array, "heads chunks batch size depth"], queries: int
-) -> Float[Array, "batch queries heads depth"]:
-    heads, _, batch, _, depth = array.shape
-    return array.transpose(2, 1, 3, 0, 4).reshape(batch, -1, heads, depth)[:, :queries]
+def _padded(
+    array: Float[Array, "batch tokens heads depth"], multiple: int
+) -> Float[Array, "batch padded heads depth"]:
+    return jnp.pad(array, ((0, 0), (0, -array.shape[1] % multiple), (0, 0), (0, 0)))
 
 
-def _scores(
-    query: Array, transposed_key: Array, chunk: Array, causal: bool
-) -> Float[Array, "batch size keys"]:
-    scores = product("bqd,bdk->bqk", query, transposed_key, query.dtype)
-    if not causal:
-        return scores
-    _, size, keys = scores.shape
-    return jnp.where(chunk * size + jnp.arange(size)[:, None] >= jnp.arange(keys), scores, -1e30)
-
-
-@functools.partial(jax.custom_vjp, nondiff_argnums=(3, 4))
-def _chunked(query: Array, key: Array, value: Array, causal: bool, dtype: Any) -> Array:
-    return _forward(query, key, value, causal, dtype)[0]
-
-
-def _forward(
-    query: Array, key: Array, value: Array, causal: bool, dtype: Any
-) -> tuple[Array, tuple[Array, ...]]:
-    num_queries = query.shape[1]
-    query, key, value = _split(query.astype(dtype)), key.astype(dtype), value.astype(dtype)
-
-    def head(inputs: tuple[Array, Array, Array]) -> tuple[Array, Array]:
-        queries, transposed_key, value = inputs
-
-        def chunk(inputs: tuple[Array, Array]) -> tuple[Array, Array]:
-            scores = _scores(inputs[0], transposed_key, inputs[1], causal)
-            highest = scores.max(axis=-1, keepdims=True)
-            weights = jnp.exp(scores - highest)
-            total = weights.sum(axis=-1, keepdims=True)
-            return product("bqk,bkd->bqd", weights, value, dtype) / total, highest + jnp.log(total)
-
-        return lax.map(chunk, (queries, jnp.arange(len(queries))))
-
-    output, log_total = lax.map(head, (query, key.transpose(2, 0, 3, 1), value.transpose(2, 0, 1, 3)))
-    return _join(output, num_queries), (query, key, value, output, log_total)
-
-
-def _backward(
-    causal: bool, dtype: Any, saved: tuple[Array, ...], gradient: Array
-) -> tuple[Array, Array, Array]:
-    """Recomputes each chunk's weights. Every product has its left operand laid out as the fast kernel wants."""
-    query, key, value, output, log_total = saved
-    num_queries, gradient = gradient.shape[1], _split(gradient)
-    mean_effect = (gradient * output).sum(axis=-1, keepdims=True)
-    gradient = gradient.astype(dtype)
-
-    def head(inputs: tuple[Any, ...]) -> tuple[tuple[Array, Array], Array]:
-        key, transposed_key, transposed_value, per_chunk = inputs
-
-        def chunk(sums: tuple[Array, Array], inputs: tuple[Array, ...]) -> tuple[tuple[Array, Array], Array]:
-            index, query, transposed_query, gradient, transposed_gradient, log_total, mean_effect = inputs
-            weights = jnp.exp(_scores(query, transposed_key, index, causal) - log_total)
-            score_gradient = weights * (
-                product("bqd,bdk->bqk", gradient, transposed_value, dtype) - mean_effect
-            )
-            key_gradient = sums[0] + product("bdq,bqk->bdk", transposed_query, score_gradient, dtype)
-            value_gradient = sums[1] + product("bdq,bqk->bdk", transposed_gradient, weights, dtype)
-            return (key_gradient, value_gradient), product("bqk,bkd->bqd", score_gradient, key, dtype)
-
-        zeros = jnp.zeros(transposed_key.shape, jnp.float32)
-        return lax.scan(chunk, (zeros, zeros), (jnp.arange(query.shape[1]), *per_chunk))
-
-    per_chunk = (query, query.mT, gradient, gradient.mT, log_total, mean_effect)
-    per_head = (key.transpose(2, 0, 1, 3), key.transpose(2, 0, 3, 1), value.transpose(2, 0, 3, 1), per_chunk)
-    (key_gradient, value_gradient), query_gradient = lax.map(head, per_head)
-    return (
-        _join(query_gradient, num_queries),
-        key_gradient.transpose(1, 3, 0, 2),
-        value_gradient.transpose(1, 3, 0, 2),
+def fused_attention(
+    query: Array, key: Array, value: Array, causal: bool, implementation: Literal["cudnn", "xla"] = "cudnn"
+) -> Array:
+    """Takes scaled queries. cuDNN wants even lengths, so a padded token is masked."""
+    query_lengths, key_lengths = (jnp.full(len(each), each.shape[1], jnp.int32) for each in (query, key))
+    output = jax.nn.dot_product_attention(
+        _padded(query, 2),
+        _padded(key, 2),
+        _padded(value, 2),
+        scale=1.0,
+        is_causal=causal,
+        query_seq_lengths=query_lengths,
+        key_value_seq_lengths=key_lengths,
+        implementation=implementation,
     )
+    return output[:, : query.shape[1]]
 
 
-_chunked.defvjp(_forward, _backward)
+def splash_attention(query: Array, key: Array, value: Array, causal: bool, interpret: bool = False) -> Array:
+    """Takes scaled queries. Lengths are padded to blocks of 128, and segment ids hide the padded keys."""
+    from jax.experimental.pallas.ops.tpu import splash_attention as splash  # Slow to import.
+
+    (_, queries, heads, _), keys = query.shape, key.shape[1]
+    query, key, value = (_padded(each, 128).swapaxes(1, 2) for each in (query, key, value))
+    sizes = query.shape[2], key.shape[2]
+    rows, columns = (next(block for block in (512, 384, 256, 128) if size % block == 0) for size in sizes)
+    blocks = splash.BlockSizes(
+        block_q=rows,
+        block_kv=columns,
+        block_q_dkv=rows,
+        block_kv_dkv=columns,
+        block_q_dq=rows,
+        block_kv_dq=columns,
+    )
+    mask = splash.MultiHeadMask([splash.CausalMask(sizes) if causal else splash.FullMask(sizes)] * heads)
+    kernel = splash.make_splash_mha_single_device(mask, block_sizes=blocks, interpret=interpret)
+    segments = splash.SegmentIds(
+        jnp.zeros(sizes[0], jnp.int32), (jnp.arange(sizes[1]) >= keys).astype(jnp.int32)
+    )
+    output = jax.vmap(functools.partial(kernel, segment_ids=segments))(query, key, value)
+    return jnp.asarray(output).swapaxes(1, 2)[:, :queries]

@@ -10,7 +10,6 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int, Key
 
 from ctsearcher_jax.config import CTSearcherConfig
-from ctsearcher_jax.errors import InputError
 from ctsearcher_jax.models import voxel_maps
 from ctsearcher_jax.models.base import (
     DURATION_RANGE_S,
@@ -47,10 +46,6 @@ class CTSearcher(Model):
     config_type = CTSearcherConfig
 
     def __init__(self, config: CTSearcherConfig, signature: Signature, init: Init) -> None:
-        if config.width % config.heads or config.width < 6:
-            raise InputError(
-                f"model.width ({config.width}) must be 6 or more, and a multiple of model.heads ({config.heads})"
-            )
         self.config, self.grid, self.dtype = config, signature.grid, init.dtype
         width = config.width
         layer = functools.partial(

@@ -1,5 +1,6 @@
 """Layers that the models and encoders share."""
 
+import copy
 import math
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float, UInt32
 
+from ctsearcher_jax.errors import InputError
 from ctsearcher_jax.models.attention import attention
 from ctsearcher_jax.models.matmul import matmul
 
@@ -27,6 +29,12 @@ class Init:
     def __init__(self, seed: int | None, dtype: Any = jnp.float32) -> None:
         self._rng = None if seed is None else np.random.default_rng(seed)
         self.dtype = dtype
+
+    def computing_in(self, dtype: Any) -> "Init":
+        """The same stream of numbers, for layers with another compute type."""
+        other = copy.copy(self)
+        other.dtype = dtype
+        return other
 
     def constant(self, value: Any, *shape: int) -> nnx.Param:
         return nnx.Param(np.full(shape, value, np.float32))
@@ -125,6 +133,8 @@ class MLP(nnx.Module):
 
 class Attention(nnx.Module):
     def __init__(self, width: int, heads: int, init: Init) -> None:
+        if width % heads:
+            raise InputError(f"model.width ({width}) must be a multiple of model.heads ({heads})")
         # The gain gives each the spread of one fused (width, 3 width) Xavier matrix.
         self.query, self.key, self.value = (Dense(width, width, init, gain=math.sqrt(0.5)) for _ in range(3))
         self.output = Dense(width, width, init)

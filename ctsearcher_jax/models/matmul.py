@@ -5,9 +5,10 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 from jax.experimental.scheduling_groups import xla_metadata_call
 from jaxtyping import Array, Float
+
+from ctsearcher_jax.runtime import platform
 
 
 def product(
@@ -41,12 +42,10 @@ def _backward(dtype: Any, saved: tuple[Array, Array], gradient: Array) -> tuple[
     x, kernel = saved
     rows, gradient_rows = x.reshape(-1, x.shape[-1]), gradient.reshape(-1, gradient.shape[-1])
     multiply = functools.partial(product, "ir,ro->io", dtype=dtype)
-    # XLA would fold the transpose into the product, which then misses the CPU's bfloat16 kernel.
-    on_cpu = multiply if dtype == jnp.float32 else xla_metadata_call(multiply, inlineable="false")
-    kernel_gradient = lax.platform_dependent(
-        rows.T, gradient_rows.astype(dtype), cpu=on_cpu, default=multiply
-    )
-    return product("...o,io->...i", gradient, kernel, dtype), kernel_gradient
+    if dtype != jnp.float32 and platform() == "cpu":
+        # XLA would fold the transpose into the product, which then misses the CPU's bfloat16 kernel.
+        multiply = xla_metadata_call(multiply, inlineable="false")
+    return product("...o,io->...i", gradient, kernel, dtype), multiply(rows.T, gradient_rows.astype(dtype))
 
 
 matmul.defvjp(_forward, _backward)

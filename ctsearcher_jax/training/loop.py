@@ -15,12 +15,14 @@ import numpy as np
 from etils.epath import Path
 from flax import nnx
 
-from ctsearcher_jax import files, hosts
+from ctsearcher_jax import files
 from ctsearcher_jax.config import Config, StageConfig
 from ctsearcher_jax.data import Case, Dataset
 from ctsearcher_jax.data.pipeline import Batcher
 from ctsearcher_jax.errors import InputError
+from ctsearcher_jax.models import Objective
 from ctsearcher_jax.training.checkpoints import Checkpoints
+from ctsearcher_jax.training.flops import model_flops
 from ctsearcher_jax.training.mesh import Layout, to_host
 from ctsearcher_jax.training.monitor import Monitor
 from ctsearcher_jax.training.step import Learner, Trainer
@@ -33,6 +35,7 @@ _log = logging.getLogger(__name__)
 class Stage:
     name: str
     config: StageConfig
+    objectives: tuple[Objective, ...]
     dataset: Dataset
     loaders: Mapping[str, Callable[[Case], np.ndarray]]
 
@@ -77,7 +80,7 @@ def train_stage(
     """Trains `learner` in place, and leaves it with the parameters that validated best."""
     settings, num_steps, dataset = stage.config, stage.num_steps, stage.dataset
     layout = Layout.of(config.system, settings.batch_size)
-    trainer = Trainer.of(learner, stage.name, settings, num_steps, layout)
+    trainer = Trainer.of(learner, stage.objectives, settings, num_steps, layout)
     slots = min(max(len(case.scanpaths) for case in dataset.train), settings.paths_per_volume)
     batcher = Batcher(stage.loaders, settings.batch_size, slots, config.model.max_fixations, readers)
     validation_steps = {
@@ -118,6 +121,8 @@ def train_stage(
 
         upcoming = monitor.timing_input(map(layout.put_batch, batches))
         batch = next(upcoming, None)
+        if batch is not None:
+            monitor.flops_per_volume = model_flops(learner, stage.objectives, batch)
         for step in range(first_step + 1, num_steps + 1):
             state, scalars = run_step(state, batch)
             batch = next(upcoming, None)  # Reaches the devices while they compute.
@@ -144,6 +149,7 @@ def train_stage(
                 )
                 raise SystemExit(128 + signal.SIGTERM)
 
+        monitor.close()
         checkpoints.wait()
         if checkpoints.best_step != num_steps:
             state = checkpoints.restore(checkpoints.best_step, state)

@@ -11,6 +11,7 @@ from etils.epath import Path
 
 from ctsearcher_jax import hosts
 from ctsearcher_jax.config import SystemConfig
+from ctsearcher_jax.training.flops import peak_tflops
 
 Item = TypeVar("Item")
 
@@ -28,6 +29,7 @@ class Monitor:
         self._shown: dict[str, str] = {}
         self._pending: list[Mapping[str, Any]] = []
         self._profiling = False
+        self.flops_per_volume = 0.0
         self._restart_clock()
 
     def _restart_clock(self) -> None:
@@ -45,7 +47,9 @@ class Monitor:
             for name, value in scalars.items():
                 self._writer.add_scalar(name, value, step)
         self._shown |= {
-            name: f"{scalars[name]:.4g}" for name in ("loss", "validation_loss") if name in scalars
+            name: f"{scalars[name]:.4g}"
+            for name in ("loss", "validation_loss", "model_flop_utilisation")
+            if name in scalars
         }
         self._bar.set_postfix(self._shown, refresh=False)
 
@@ -68,6 +72,11 @@ class Monitor:
             if self._steps_timed:
                 seconds = time.perf_counter() - self._since
                 means["volumes_per_second"] = self._steps_timed * self._batch_size / seconds
+                means["model_tflops_per_second"] = means["volumes_per_second"] * self.flops_per_volume / 1e12
+                if peak := self._config.peak_tflops or peak_tflops():
+                    means["model_flop_utilisation"] = means["model_tflops_per_second"] / (
+                        peak * jax.device_count()
+                    )
                 means["input_share"] = self._input_s / seconds
             self._write(step, means)
             self._pending.clear()
@@ -84,3 +93,4 @@ class Monitor:
         self._bar.close()
         if self._writer is not None:
             self._writer.close()
+            self._writer = None

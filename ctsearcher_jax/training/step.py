@@ -15,6 +15,7 @@ from ctsearcher_jax.config import StageConfig
 from ctsearcher_jax.encoders import Encoder
 from ctsearcher_jax.models import Batch, Model, Objective
 from ctsearcher_jax.models.layers import Seeds
+from ctsearcher_jax.models.sharding import on_each_device
 from ctsearcher_jax.resample import resize
 from ctsearcher_jax.training.mesh import Layout
 
@@ -36,8 +37,8 @@ class Learner(nnx.Module):
 
     def encode(self, inputs: dict[str, Any], seeds: Seeds) -> Any:
         if (encoder := self.encoder) is not None:
-            features = jax.vmap(lambda voxels: resize(encoder(voxels), encoder.config.grid))(inputs["voxels"])
-            inputs = inputs | {"features": features}
+            each = functools.partial(lax.map, lambda voxels: resize(encoder(voxels), encoder.config.grid))
+            inputs = inputs | {"features": on_each_device(each)(inputs["voxels"])}
         return self.model.encode(inputs, seeds)
 
 
@@ -65,7 +66,12 @@ class Trainer:
 
     @classmethod
     def of(
-        cls, learner: Learner, stage: str, config: StageConfig, num_steps: int, layout: Layout
+        cls,
+        learner: Learner,
+        objectives: tuple[Objective, ...],
+        config: StageConfig,
+        num_steps: int,
+        layout: Layout,
     ) -> "Trainer":
         schedule = learning_rate_schedule(config, num_steps)
         adamw = optax.adamw(schedule, *config.betas, config.epsilon, weight_decay=config.weight_decay)
@@ -74,7 +80,7 @@ class Trainer:
             if config.max_gradient_norm
             else optax.identity()
         )
-        return cls(nnx.graphdef(learner), learner.model.objectives(stage), optax.chain(clip, adamw), layout)
+        return cls(nnx.graphdef(learner), objectives, optax.chain(clip, adamw), layout)
 
     def _split(self, variables: Any, objective: Objective) -> tuple[list[Any], Any, Any]:
         """The objective's parameter groups, the parameters that it leaves alone, and the statistics."""

@@ -1,0 +1,21 @@
+import subprocess
+import sys
+
+import pytest
+
+
+@pytest.mark.parametrize(
+    ("modules", "unwanted"),
+    [
+        ("ctsearcher_jax.cli, ctsearcher_jax.main", "jax numpy"),
+        (
+            "ctsearcher_jax.metrics, ctsearcher_jax.models, ctsearcher_jax.encoders, ctsearcher_jax.training.step, ctsearcher_jax.training.run",
+            "tensorflow tensorflow_datasets grain torch",
+        ),
+    ],
+)
+def test_heavy_packages_are_not_imported_early(modules, unwanted):
+    loaded = subprocess.check_output(
+        [sys.executable, "-c", f"import sys, {modules}; print(*sys.modules)"], text=True
+    ).split()
+    assert not set(loaded) & set(unwanted.split())
