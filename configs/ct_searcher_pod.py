@@ -14,6 +14,4 @@ from ctsearcher_jax.config import default_config
 
 def get_config() -> ConfigDict:
     batches = {"batch_size": 32, "learning_rate": 2e-4}
-    return default_config(
-        pretrain={"steps": 12_500, **batches}, train=batches, system={"distributed": True, "fsdp": 4}
-    )
+    return default_config(pretrain={"steps": 12_500, **batches}, train=batches, system={"distributed": True, "fsdp": 4})

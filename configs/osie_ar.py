@@ -16,12 +16,6 @@ def get_config() -> ConfigDict:
         data={"dataset": "osie", "mirror": True},
         encoder={"layers": (6, 9, 12)},
         model={"max_fixations": 16, "feature_dropout": 0.3},
-        train={
-            "epochs": 6,
-            "learning_rate": 3e-3,
-            "weight_decay": 0.1,
-            "max_gradient_norm": 1.0,
-            "validations": 6,
-        },
+        train={"epochs": 6, "learning_rate": 3e-3, "weight_decay": 0.1, "max_gradient_norm": 1.0, "validations": 6},
         evaluation={"protocols": ("gazexplain",), "samples": 1, "paired": True, "seeds": 3},
     )

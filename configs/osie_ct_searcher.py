@@ -24,12 +24,6 @@ def get_config() -> ConfigDict:
             "mlp_width": 128,
             "duration_loss": "log_normal",
         },
-        train={
-            "epochs": 6,
-            "learning_rate": 2e-3,
-            "weight_decay": 0.1,
-            "max_gradient_norm": 1.0,
-            "validations": 6,
-        },
+        train={"epochs": 6, "learning_rate": 2e-3, "weight_decay": 0.1, "max_gradient_norm": 1.0, "validations": 6},
         evaluation={"protocols": ("gazexplain",), "samples": 1, "paired": True, "seeds": 3},
     )

@@ -75,10 +75,7 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     predict = _command(
-        commands,
-        "predict",
-        "Predict scanpaths and a heatmap for each volume.",
-        "runs/demo chest.nii.gz --out gaze",
+        commands, "predict", "Predict scanpaths and a heatmap for each volume.", "runs/demo chest.nii.gz --out gaze"
     )
     predict.add_argument("run", metavar="RUN", help="the workdir of a trained model")
     _add_volumes(predict)
@@ -92,10 +89,7 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument("--reader", help="whom to imitate, if the model has a reader embedding")
 
     score = _command(
-        commands,
-        "score",
-        "Score any model's scanpaths against the truth.",
-        "truth.csv predicted.csv --volumes cts",
+        commands, "score", "Score any model's scanpaths against the truth.", "truth.csv predicted.csv --volumes cts"
     )
     score.add_argument(
         "truth", metavar="TRUTH", help="a table, CT-ScanGaze's JSON, OSIE's .mat, or a folder of CSV files"
@@ -103,14 +97,9 @@ def _parser() -> argparse.ArgumentParser:
     score.add_argument("predicted", metavar="PREDICTED", help="likewise; matched to the truth by name")
     _add_space(score)
     score.add_argument(
-        "--protocol",
-        default="standard",
-        metavar="P",
-        help="standard (the default), ct-searcher or gazexplain",
+        "--protocol", default="standard", metavar="P", help="standard (the default), ct-searcher or gazexplain"
     )
-    score.add_argument(
-        "--metrics", type=lambda text: text.split(","), metavar="A,B", help="compute only these"
-    )
+    score.add_argument("--metrics", type=lambda text: text.split(","), metavar="A,B", help="compute only these")
     score.add_argument("--labels", metavar="DIR", help="a label map for each name, for semss")
     score.add_argument(
         "--between-readers",
@@ -122,14 +111,10 @@ def _parser() -> argparse.ArgumentParser:
     formats.add_argument("--json", action="store_true", help="print JSON, not Markdown")
     formats.add_argument("--latex", action="store_true", help="print LaTeX, not Markdown")
 
-    behaviour = _command(
-        commands, "behaviour", "Measure how scans were read.", "readers.csv model.csv --volumes cts"
-    )
+    behaviour = _command(commands, "behaviour", "Measure how scans were read.", "readers.csv model.csv --volumes cts")
     behaviour.add_argument("scanpaths", nargs="+", metavar="SCANPATHS", help="files to show side by side")
     _add_space(behaviour)
-    behaviour.add_argument(
-        "--masks", metavar="DIR", help="a mask for each name, such as the lungs (default: the body)"
-    )
+    behaviour.add_argument("--masks", metavar="DIR", help="a mask for each name, such as the lungs (default: the body)")
     behaviour.add_argument(
         "--radius-mm",
         type=_number(float),

@@ -86,10 +86,8 @@ class _Experiment:
     def caveats(self) -> tuple[str, ...]:
         caveats = {
             "The data is simulated: this says nothing about real readers.": self.dataset.simulated,
-            "The pretraining data is simulated.": self.pretraining_dataset
-            and self.pretraining_dataset.simulated,
-            "The encoder has random weights, not pretrained ones.": self.config.encoder.weights
-            == RANDOM_WEIGHTS,
+            "The pretraining data is simulated.": self.pretraining_dataset and self.pretraining_dataset.simulated,
+            "The encoder has random weights, not pretrained ones.": self.config.encoder.weights == RANDOM_WEIGHTS,
         }
         return tuple(caveat for caveat, applies in caveats.items() if applies)
 
@@ -114,12 +112,7 @@ class _Experiment:
         model = build_model(config.model, signature, Init(config.seed, encoder.dtype))
         learner = Learner(model, encoder if config.encoder.trainable else None)
         card = ModelCard(
-            encoder.config,
-            config.model,
-            readers,
-            config.precision,
-            config.evaluation.temperature,
-            self.caveats,
+            encoder.config, config.model, readers, config.precision, config.evaluation.temperature, self.caveats
         )
         for name, stage in _stages(config).items():
             # Pretraining sees no fold's data, so the folds share it, and it knows none of their readers.
@@ -141,9 +134,7 @@ class _Experiment:
     def _row(self, run: Run, dataset: Dataset) -> ModelRow:
         loaders = self._loaders(run.model.input_names, run.encoder, dataset.test + dataset.train[:1])
         return ModelRow(
-            run.predictor,
-            lambda case: {name: load(case) for name, load in loaders.items()},
-            run.card.temperature,
+            run.predictor, lambda case: {name: load(case) for name, load in loaders.items()}, run.card.temperature
         )
 
     def _evaluate(self, dataset: Dataset, folder: Path) -> None:
@@ -209,23 +200,17 @@ def run_experiment(config: Config, workdir: files.PathLike) -> None:
     _check_before_writing(config, workdir)
     cache_compiled_programs()
     encoder = load_encoder(config.encoder, compute_dtype(config.precision))
-    build_model(
-        config.model, Signature(config.encoder.grid, encoder.channels), Init(None)
-    )  # Checks its sizes.
+    build_model(config.model, Signature(config.encoder.grid, encoder.channels), Init(None))  # Checks its sizes.
     with files.exclusive(workdir) if hosts.is_lead() else contextlib.nullcontext():
         workdirs.check_config(workdir, config)  # Another run may have claimed it meanwhile.
         cache = Path(config.system.cache_dir).expanduser() if config.system.cache_dir else workdir / "cache"
         datasets = {"data": open_dataset(config.data, "data", cache)}
         if "pretrain" in _stages(config):
             datasets["pretrain.data"] = open_dataset(config.pretrain.data, "pretrain.data", cache)
-        experiment = _Experiment(
-            config, workdir, cache, encoder, datasets["data"], datasets.get("pretrain.data")
-        )
+        experiment = _Experiment(config, workdir, cache, encoder, datasets["data"], datasets.get("pretrain.data"))
         folds = {workdir: experiment.dataset}
         if config.evaluation.folds:
-            parts = cross_validation_folds(
-                experiment.dataset, config.evaluation.folds, config.data.split_seed
-            )
+            parts = cross_validation_folds(experiment.dataset, config.evaluation.folds, config.data.split_seed)
             folds = {workdir / f"fold_{index}": part for index, part in enumerate(parts)}
         if experiment.pretraining_dataset is not None:
             _refuse_leak(experiment.pretraining_dataset, list(folds.values()))
@@ -234,19 +219,13 @@ def run_experiment(config: Config, workdir: files.PathLike) -> None:
             "encoder.weights": state.digest(encoder)
         }
         protocols = {name: dataclasses.asdict(find_protocol(name)) for name in config.evaluation.protocols}
-        details = {
-            "compute_type": jnp.dtype(encoder.dtype).name,
-            "caveats": experiment.caveats,
-            "protocols": protocols,
-        }
+        details = {"compute_type": jnp.dtype(encoder.dtype).name, "caveats": experiment.caveats, "protocols": protocols}
         record = workdirs.claim(workdir, config, digests, details)
         for folder, dataset in folds.items():
             experiment.run_fold(dataset, folder)
         if hosts.is_lead() and not all((workdir / name).exists() for name in ("results.json", "report.html")):
             provenance = record["versions"] | {key: record[key] for key in ("devices", "compute_type")}
-            provenance |= {f"{key} (digest)": digest for key, digest in digests.items()} | settings.flattened(
-                config
-            )
+            provenance |= {f"{key} (digest)": digest for key, digest in digests.items()} | settings.flattened(config)
             experiment.report(folds, provenance)
         hosts.wait_until((workdir / "results.json").exists)
     _log.info("Finished: %s", workdir / "report.html")
@@ -255,6 +234,4 @@ def run_experiment(config: Config, workdir: files.PathLike) -> None:
 def _refuse_leak(pretraining: Dataset, folds: Sequence[Dataset]) -> None:
     seen = {case.volume_digest for case in pretraining.train + pretraining.validation}
     if leaked := [case.name for fold in folds for case in fold.test if case.volume_digest in seen]:
-        raise InputError(
-            f"the test volume {leaked[0]} is also in config.pretrain.data. Pretrain on other data."
-        )
+        raise InputError(f"the test volume {leaked[0]} is also in config.pretrain.data. Pretrain on other data.")

@@ -74,8 +74,6 @@ def exclusive(folder: Path, wait: bool = False) -> Iterator[None]:
     try:
         lock = filelock.FileLock(os.fspath(folder / ".lock")).acquire(timeout=-1 if wait else 0)
     except filelock.Timeout:
-        raise InputError(
-            f"another run is using {folder}. Wait for it, or choose another --workdir."
-        ) from None
+        raise InputError(f"another run is using {folder}. Wait for it, or choose another --workdir.") from None
     with lock:
         yield

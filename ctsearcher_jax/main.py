@@ -15,9 +15,7 @@ def _overrides(arguments: Sequence[str]) -> dict[str, str]:
         key, equals, value = argument.partition("=")
         value = value if equals else next(remaining, None)
         if not key.startswith("--config.") or value is None:
-            raise errors.InputError(
-                f"cannot read {argument!r}. A setting is written --config.train.epochs=5."
-            )
+            raise errors.InputError(f"cannot read {argument!r}. A setting is written --config.train.epochs=5.")
         overrides[key.removeprefix("--config.")] = value
     return overrides
 
@@ -35,9 +33,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     known, rest = parser.parse_known_args(arguments)
     with errors.command_line():
         config = settings.load_config(known.config, _overrides(rest))
-        from ctsearcher_jax.experiment import (
-            run_experiment,
-        )  # After the config, so that a typo is reported at once.
+        from ctsearcher_jax.experiment import run_experiment  # After the config, so that a typo is reported at once.
 
         run_experiment(config, known.workdir or f"runs/{settings.find_preset(known.config).stem}")
 

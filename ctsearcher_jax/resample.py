@@ -24,9 +24,7 @@ class Taps:
         centres = (np.arange(output_size)[:, None] + 0.5) * input_size / output_size - 0.5
         radius = max(input_size / output_size, 1.0)
         indices = np.floor(centres - radius).astype(int) + 1 + np.arange(math.ceil(2 * radius))
-        weights = (
-            np.maximum(1 - np.abs(indices - centres) / radius, 0) * (indices >= 0) * (indices < input_size)
-        )
+        weights = np.maximum(1 - np.abs(indices - centres) / radius, 0) * (indices >= 0) * (indices < input_size)
         weights /= weights.sum(axis=1, keepdims=True)
         return cls(indices.clip(0, input_size - 1), weights.astype(np.float32))
 

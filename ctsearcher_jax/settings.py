@@ -110,7 +110,7 @@ def _checked(hint: Any, value: Any, key: str) -> Any:
     if type(value) is not hint and not (hint is float and type(value) is int):
         expected = {int: "a whole number", float: "a number", bool: "True or False", str: "text"}[hint]
         raise InputError(f"{key} is {value!r}, but must be {expected}")
-    return hint(value)
+    return value * 1.0 if hint is float else value
 
 
 def flattened(settings: Any, prefix: str = "") -> dict[str, Any]:
@@ -119,7 +119,5 @@ def flattened(settings: Any, prefix: str = "") -> dict[str, Any]:
         return {prefix[:-1]: settings}
     names = [field.name for field in dataclasses.fields(settings)]
     return {
-        key: value
-        for name in names
-        for key, value in flattened(getattr(settings, name), f"{prefix}{name}.").items()
+        key: value for name in names for key, value in flattened(getattr(settings, name), f"{prefix}{name}.").items()
     }

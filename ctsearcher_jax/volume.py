@@ -26,9 +26,7 @@ class Geometry:
 
     def __post_init__(self) -> None:
         if np.shape(self.shape) != (3,) or any(size < 1 or size % 1 for size in self.shape):
-            raise InputError(
-                f"a shape is three positive whole numbers (an image has depth 1), not {self.shape}"
-            )
+            raise InputError(f"a shape is three positive whole numbers (an image has depth 1), not {self.shape}")
         object.__setattr__(self, "shape", tuple(int(size) for size in self.shape))
         if math.prod(self.shape) > MAX_VOXELS:
             raise InputError(f"a volume of shape {self.shape} is over the limit of 2^31 voxels")
@@ -104,12 +102,12 @@ class Geometry:
         return self._mirror(positions[:, self._ras_axes])
 
     def array_to_ras(self, array: Shaped[np.ndarray, "..."]) -> Shaped[np.ndarray, "..."]:
-        flipped = np.flip(array, tuple(np.flatnonzero(self._flipped)))
+        flipped = np.flip(array, tuple(np.flatnonzero(self._flipped).tolist()))
         return np.moveaxis(flipped, (0, 1, 2), tuple(self._ras_axes))
 
     def array_from_ras(self, array: Shaped[np.ndarray, "..."]) -> Shaped[np.ndarray, "..."]:
         reordered = np.moveaxis(array, tuple(self._ras_axes), (0, 1, 2))
-        return np.flip(reordered, tuple(np.flatnonzero(self._flipped)))
+        return np.flip(reordered, tuple(np.flatnonzero(self._flipped).tolist()))
 
     def positions_to_world(self, positions: Float[np.ndarray, "n 3"]) -> Float[np.ndarray, "n 3"]:
         """RAS millimetres, or the positions themselves without an affine."""
@@ -130,9 +128,7 @@ class Volume:
 
     def __post_init__(self) -> None:
         if np.ndim(self.voxels) not in (3, 4):
-            raise InputError(
-                f"voxels need axes x, y, z and perhaps channels, not shape {np.shape(self.voxels)}"
-            )
+            raise InputError(f"voxels need axes x, y, z and perhaps channels, not shape {np.shape(self.voxels)}")
         object.__setattr__(self, "geometry", Geometry(np.shape(self.voxels)[:3], self.affine))
         voxels = np.asarray(self.voxels, np.float32)
         voxels = voxels[..., None] if voxels.ndim == 3 else voxels.view()
@@ -151,9 +147,7 @@ class Volume:
         if not math.isfinite(highest - lowest):
             raise InputError("some voxels are NaN or infinite. Replace them, with -1000 for air.")
         # Air or fat is in every scan. Scanner values that lack their offset put all tissue near 1000.
-        is_hounsfield = (
-            lowest <= -10 and highest - lowest >= 50 and np.mean(self.voxels[::3, ::3] > 800) < 0.2
-        )
+        is_hounsfield = lowest <= -10 and highest - lowest >= 50 and np.mean(self.voxels[::3, ::3] > 800) < 0.2
         if self.affine is not None and not (is_hounsfield or any_intensities):
             raise InputError(
                 f"values from {lowest:.4g} to {highest:.4g} do not look like Hounsfield units. To use them "

@@ -31,9 +31,7 @@ _PACKAGES = ("ctsearcher-jax", "jax", "flax", "optax", "orbax-checkpoint", "tens
 def _is_free(key: str) -> bool:
     """Whether a setting may change on resuming. Data and weights may move, since their content is checked."""
     return (
-        key.startswith("system.")
-        or key.endswith("data.dir")
-        or key in ("encoder.weights", "evaluation.compare_with")
+        key.startswith("system.") or key.endswith("data.dir") or key in ("encoder.weights", "evaluation.compare_with")
     )
 
 
@@ -41,9 +39,7 @@ def check_config(workdir: Path, config: Config) -> None:
     path = workdir / "config.json"
     if not path.exists():
         if others := [name for name in _OUTPUTS if (workdir / name).exists()]:
-            raise InputError(
-                f"{workdir} holds {abridged(others)} but no config.json. Choose another --workdir."
-            )
+            raise InputError(f"{workdir} holds {abridged(others)} but no config.json. Choose another --workdir.")
         return
     with located(path):
         stored = settings.flattened(settings.from_values(Config, files.read_json(path)))
@@ -52,13 +48,12 @@ def check_config(workdir: Path, config: Config) -> None:
     if changed:
         changes = [f"{key} was {stored.get(key)!r} and is now {given.get(key)!r}" for key in changed]
         raise InputError(
-            f"{workdir} holds a run with other settings: {abridged(changes)}. Restore them, or choose another --workdir."
+            f"{workdir} holds a run with other settings: {abridged(changes)}. "
+            "Restore them, or choose another --workdir."
         )
 
 
-def claim(
-    workdir: Path, config: Config, digests: Mapping[str, str], details: Mapping[str, Any]
-) -> dict[str, Any]:
+def claim(workdir: Path, config: Config, digests: Mapping[str, str], details: Mapping[str, Any]) -> dict[str, Any]:
     """Writes config.json and run.json, or checks the inputs against them. Returns run.json's content."""
     path = workdir / "run.json"
     if path.exists():
@@ -66,7 +61,8 @@ def claim(
         require_format(record, path)
         if changed := [name for name, digest in digests.items() if record["digests"].get(name) != digest]:
             raise InputError(
-                f"the content of {abridged(changed)} has changed since {workdir} was started. Restore it, or choose another --workdir."
+                f"the content of {abridged(changed)} has changed since {workdir} was started. "
+                "Restore it, or choose another --workdir."
             )
         return record
     record = {

@@ -9,6 +9,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import TINY, train
+from jaxtyping import install_import_hook
+
+# Enforces the annotations, array shapes included. An int may stand for a float.
+install_import_hook(
+    [f"ctsearcher_jax.{package}" for package in ("models", "encoders", "metrics")],
+    "beartype.beartype(conf=beartype.BeartypeConf(is_pep484_tower=True))",
+)
 
 
 @pytest.fixture

@@ -75,10 +75,7 @@ def refused_command(*words):
 
 def random_path(rng, length, shape, typical_s=0.2):
     return np.column_stack(
-        [
-            rng.uniform(0, np.subtract(shape, 1), (length, 3)),
-            rng.lognormal(np.log(typical_s), 0.7, length).clip(0, 5),
-        ]
+        [rng.uniform(0, np.subtract(shape, 1), (length, 3)), rng.lognormal(np.log(typical_s), 0.7, length).clip(0, 5)]
     )
 
 
@@ -99,9 +96,7 @@ def moved_to(scanpath, geometry):
 
     homogeneous = np.column_stack([scanpath.positions_mm, np.ones(len(scanpath))])
     positions = np.linalg.solve(geometry.affine, homogeneous.T).T[:, :3]
-    return Scanpath(
-        np.column_stack([positions, scanpath.durations_s]), geometry, scanpath.name, scanpath.subject
-    )
+    return Scanpath(np.column_stack([positions, scanpath.durations_s]), geometry, scanpath.name, scanpath.subject)
 
 
 def relative_error(found, expected):
@@ -118,5 +113,5 @@ def logged(workdir, tag, stage="train"):
         while header := stream.read(12):
             event = Event.FromString(stream.read(int.from_bytes(header[:8], "little")))
             stream.read(4)
-            values |= {event.step: value.simple_value for value in event.summary.value if value.tag == tag}
+            values.update((event.step, value.simple_value) for value in event.summary.value if value.tag == tag)
     return values

@@ -9,8 +9,7 @@ from scipy import ndimage, stats
 def cells(path, shape, bins):
     return [
         tuple(
-            min(int((v + 0.5) * count / size), count - 1)
-            for v, size, count in zip(row[:3], shape, bins, strict=True)
+            min(int((v + 0.5) * count / size), count - 1) for v, size, count in zip(row[:3], shape, bins, strict=True)
         )
         for row in path
     ]
@@ -25,11 +24,7 @@ def needleman_wunsch(first, second, reward):
 
 
 def repeated(symbols, path, count):
-    return [
-        symbol
-        for symbol, row in zip(symbols, path, strict=True)
-        for _ in range(count(int(row[3] * 1000) / 25))
-    ]
+    return [symbol for symbol, row in zip(symbols, path, strict=True) for _ in range(count(int(row[3] * 1000) / 25))]
 
 
 def scanmatch(first, second, shape, with_duration):
@@ -88,9 +83,7 @@ def saliency(truth, predictions, other_truths, shape):
         return np.array([predicted[cell] for cell in cells(path, shape, predicted.shape)])
 
     def auc(negatives):
-        return stats.mannwhitneyu(at(truth).round(14), negatives.round(14)).statistic / (
-            len(truth) * len(negatives)
-        )
+        return stats.mannwhitneyu(at(truth).round(14), negatives.round(14)).statistic / (len(truth) * len(negatives))
 
     predicted, true, epsilon = blurred(np.concatenate(predictions)), blurred(truth), 2.2204e-16
     return {

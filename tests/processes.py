@@ -24,9 +24,7 @@ def started(workdir, overrides, count=1):
         for index in range(count):
             log = stack.enter_context(workdir.with_name(f"{workdir.name}.{index}.log").open("w"))
             processes.append(
-                subprocess.Popen(
-                    command(workdir, overrides | cluster | {"system.process_id": index}), stderr=log
-                )
+                subprocess.Popen(command(workdir, overrides | cluster | {"system.process_id": index}), stderr=log)
             )
             stack.callback(processes[-1].wait)
             stack.callback(processes[-1].kill)
@@ -48,7 +46,7 @@ def wait_for(condition, processes):
     deadline = time.monotonic() + 300
     while not condition():
         assert time.monotonic() < deadline and all(process.poll() is None for process in processes)
-        time.sleep(0.01)
+        time.sleep(0.002)
 
 
 def stop_after_a_checkpoint(workdir, overrides, count):
@@ -62,12 +60,7 @@ def stop_after_a_checkpoint(workdir, overrides, count):
 def means(workdir):
     results = json.loads((workdir / "results.json").read_text())
     return np.array(
-        [
-            [each["mean"], each["n"]]
-            for rows in results.values()
-            for row in rows.values()
-            for each in row.values()
-        ],
+        [[each["mean"], each["n"]] for rows in results.values() for row in rows.values() for each in row.values()],
         float,
     )
 

@@ -21,15 +21,12 @@ from ctsearcher_jax.data.splits import cross_validation_folds, split_recordings
 def no_google_servers(monkeypatch):
     for name in ("gcs_dataset_info_files", "is_dataset_on_gcs"):
         monkeypatch.setattr(
-            f"tensorflow_datasets.core.utils.gcs_utils.{name}",
-            lambda *_: pytest.fail("TFDS reached for the network"),
+            f"tensorflow_datasets.core.utils.gcs_utils.{name}", lambda *_: pytest.fail("TFDS reached for the network")
         )
 
 
 def source(name, release, data_dir, **settings):
-    return tfds.data_source(
-        name, split="all", data_dir=data_dir, builder_kwargs={"source_dir": release, **settings}
-    )
+    return tfds.data_source(name, split="all", data_dir=data_dir, builder_kwargs={"source_dir": release, **settings})
 
 
 def test_examples_hold_the_release_s_voxels_gaze_and_text(release, tmp_path):
@@ -45,9 +42,7 @@ def test_examples_hold_the_release_s_voxels_gaze_and_text(release, tmp_path):
         np.testing.assert_array_equal(example["affine"], volume.affine)
         found = [
             (reader.decode(), rows[:length].tolist())
-            for reader, rows, length in zip(
-                example["reader"], example["scanpaths"], example["length"], strict=True
-            )
+            for reader, rows, length in zip(example["reader"], example["scanpaths"], example["length"], strict=True)
         ]
         assert found == [(each.subject, each.fixations.tolist()) for each in truths if each.name == name]
         assert example["recording"].decode() == name.split("_")[0]
@@ -72,9 +67,7 @@ def test_tfds_load_gives_what_data_source_gives(release, tmp_path):
     manual = {"download_config": tfds.download.DownloadConfig(manual_dir=release)}
     for name in ("ct_scan_gaze/simplified", "ct_scan_gaze/simplified:1.0.0"):
         loaded = list(
-            tfds.as_numpy(
-                tfds.load(name, split="train[2:5]", data_dir=tmp_path, download_and_prepare_kwargs=manual)
-            )
+            tfds.as_numpy(tfds.load(name, split="train[2:5]", data_dir=tmp_path, download_and_prepare_kwargs=manual))
         )
         expected = list(tfds.data_source(name, split="train[2:5]", data_dir=tmp_path))
         assert len(loaded) == 3
@@ -88,25 +81,30 @@ def test_tfds_load_gives_what_data_source_gives(release, tmp_path):
 def test_a_dataset_builds_and_reads_without_tensorflow(tmp_path):
     script = f"""
 import sys
-sys.modules["tensorflow"] = None
+class Absent:
+    def find_spec(self, name, *_):
+        if name == "tensorflow":
+            raise ModuleNotFoundError(name, name=name)
+sys.meta_path.insert(0, Absent())
 import tensorflow_datasets as tfds, tfds_ctscangaze
-print(tfds.data_source("ct_scan_gaze_simulated", split="test", data_dir={str(tmp_path)!r}, builder_kwargs=dict(num_recordings=3))[0]["volume"].shape[:2])
+splits = tfds.data_source("ct_scan_gaze_simulated", data_dir={str(tmp_path)!r}, builder_kwargs=dict(num_recordings=3))
+print(splits["test"][0]["volume"].shape[:2])
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "(64, 64)"
 
 
 def test_splits_and_folds_keep_each_recording_on_one_side(release, tmp_path):
-    assert np.unique(list(split_recordings(map(str, range(200)), 0).values()), return_counts=True)[
-        1
-    ].tolist() == [40, 140, 20]
+    assert np.unique(list(split_recordings(map(str, range(200)), 0).values()), return_counts=True)[1].tolist() == [
+        40,
+        140,
+        20,
+    ]
     dataset = open_dataset(DataConfig(dir=str(release)), "data", epath.Path(tmp_path))
     folds = cross_validation_folds(dataset, 5, 0)
     for each in (dataset, *folds):
         sides = [{case.recording for case in side} for side in (each.train, each.validation, each.test)]
         assert [len(side) for side in sides] == [7, 1, 2] and len(set.union(*sides)) == 10
-    assert sorted(case.name for fold in folds for case in fold.test) == sorted(
-        case.name for case in dataset.cases
-    )
+    assert sorted(case.name for fold in folds for case in fold.test) == sorted(case.name for case in dataset.cases)
 
 
 def edit_record(folder, **changes):

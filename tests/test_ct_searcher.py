@@ -48,9 +48,7 @@ def test_voxel_and_bin_probabilities_equal_the_interpolated_map(shape, rng):
     np.testing.assert_allclose(np.exp(found).reshape(shape), expected, rtol=1e-4)
     summed = np.zeros((4, 3, 6))
     np.add.at(summed, tuple(np.transpose(plain.cells(voxels, shape, summed.shape))), expected.ravel())
-    found = jax.jit(voxel_maps.bin_log_probs, static_argnums=(2, 3))(
-        logits, jnp.array(shape), GRID, summed.shape
-    )
+    found = jax.jit(voxel_maps.bin_log_probs, static_argnums=(2, 3))(logits, jnp.array(shape), GRID, summed.shape)
     np.testing.assert_allclose(np.exp(found[0]), summed, atol=1e-6)
 
 
@@ -59,17 +57,12 @@ def test_sampled_voxels_follow_the_interpolated_map(shape, rng):
     context = decoded(rng, [0.5])._replace(shape=jnp.array([shape]))
     voxels = np.asarray(sample(model(max_fixations=1), context, 100_000).positions_vox[0, :, 0], int)
     counts = np.bincount(np.ravel_multi_index(voxels.T, shape), minlength=np.prod(shape))
-    assert (
-        stats.chisquare(counts, 100_000 * plain.voxel_map(context.cell_logits, GRID, shape).ravel()).pvalue
-        > 0.001
-    )
+    assert stats.chisquare(counts, 100_000 * plain.voxel_map(context.cell_logits, GRID, shape).ravel()).pvalue > 0.001
 
 
 def test_lengths_follow_the_running_maximum_of_stop_and_durations_are_positive(rng):
     paths = sample(model(), decoded(rng, [0.3, 0.1, 0.4, 0.2, 0.7, 0.9], mean=0.05, std=0.3), 40_000)
-    np.testing.assert_allclose(
-        np.bincount(paths.lengths[0]) / 40_000, [0, 0.1, 0.3, 0, 0.3, 0.2, 0.1], atol=0.01
-    )
+    np.testing.assert_allclose(np.bincount(paths.lengths[0]) / 40_000, [0, 0.1, 0.3, 0, 0.3, 0.2, 0.1], atol=0.01)
     assert paths.durations_s.min() > 0
 
 
@@ -95,9 +88,7 @@ def test_the_loss_follows_equations_7_and_9(length, duration_loss, rng):
         for i in range(6)
     ]
     errors = (
-        np.abs(durations - 0.4)
-        if duration_loss == "l1"
-        else -stats.lognorm.logpdf(durations, 0.5, scale=np.exp(0.4))
+        np.abs(durations - 0.4) if duration_loss == "l1" else -stats.lognorm.logpdf(durations, 0.5, scale=np.exp(0.4))
     )
     assert terms["cross_entropy"][0, 0] == pytest.approx(-np.log(targets).mean(), rel=1e-5)
     assert terms["duration"][0, 0] == pytest.approx(errors[:length].sum() / 6, rel=1e-4)

@@ -26,10 +26,7 @@ def model():
     graph, parameters = nnx.split(CTSearcherAR(config, Signature(GRID, 7, ("a", "b")), Init(0)))
     rng = np.random.default_rng(1)
     return nnx.merge(
-        graph,
-        jax.tree.map(
-            lambda each: jnp.asarray(each + rng.normal(0, 0.12, each.shape), jnp.float32), parameters
-        ),
+        graph, jax.tree.map(lambda each: jnp.asarray(each + rng.normal(0, 0.12, each.shape), jnp.float32), parameters)
     )
 
 
@@ -42,9 +39,7 @@ def scene(model):
 def as_paths(fixations, lengths=None):
     fixations = jnp.asarray(fixations, jnp.float32)[None]
     lengths = np.full(fixations.shape[1], fixations.shape[2]) if lengths is None else lengths
-    return Paths(
-        fixations[..., :3], fixations[..., 3], jnp.array([lengths]), jnp.ones(fixations.shape[:2], int)
-    )
+    return Paths(fixations[..., :3], fixations[..., 3], jnp.array([lengths]), jnp.ones(fixations.shape[:2], int))
 
 
 def with_third_fixation(rng, positions):
@@ -68,9 +63,7 @@ def test_cached_sampling_equals_the_teacher_forced_pass(model, scene, samples):
 def test_samples_are_drawn_with_the_probabilities_that_they_are_given(model, scene, samples):
     bins, paths = (3, 2, 3), samples[0]
     log_probs = jax.jit(CTSearcherAR.bin_log_prob, static_argnums=3)(model, scene, paths, bins)[0, :, 0]
-    drawn = np.ravel_multi_index(
-        np.transpose(plain.cells(np.round(paths.positions_vox[0, :, 0]), SHAPE, bins)), bins
-    )
+    drawn = np.ravel_multi_index(np.transpose(plain.cells(np.round(paths.positions_vox[0, :, 0]), SHAPE, bins)), bins)
     np.testing.assert_allclose(np.bincount(drawn)[drawn] / len(drawn), np.exp(log_probs), atol=0.025)
 
 
@@ -88,10 +81,7 @@ def test_a_step_sees_the_past_but_not_the_future(model, scene, rng):
 def test_position_probabilities_sum_to_one_and_onto_any_bins(model, scene, bins, rng):
     """They could not if a step saw its own target. The points are the centres of the density's flat parts."""
     points = np.stack(
-        np.meshgrid(
-            (np.arange(24) + 0.5) / 4 - 0.5, (np.arange(40) + 0.5) / 8 - 0.5, np.arange(14), indexing="ij"
-        ),
-        -1,
+        np.meshgrid((np.arange(24) + 0.5) / 4 - 0.5, (np.arange(40) + 0.5) / 8 - 0.5, np.arange(14), indexing="ij"), -1
     ).reshape(-1, 3)
     paths = as_paths(with_third_fixation(rng, points))
     factors = factors_of(model, scene, paths)
@@ -118,22 +108,17 @@ def test_a_path_longer_than_the_limit_is_judged_with_its_whole_history(model, sc
     paths, longer = as_paths([random_path(rng, 13, SHAPE)]), nnx.clone(model)
     longer.config = dataclasses.replace(model.config, max_fixations=13)
     in_stretches, at_once = (
-        jax.jit(CTSearcherAR.bin_log_prob, static_argnums=3)(each, scene, paths, GRID)
-        for each in (model, longer)
+        jax.jit(CTSearcherAR.bin_log_prob, static_argnums=3)(each, scene, paths, GRID) for each in (model, longer)
     )
     np.testing.assert_allclose(in_stretches, at_once, atol=1e-4)
 
 
 def test_the_reward_on_the_device_equals_the_scores_on_the_host(rng):
-    first, second = (
-        np.array([random_path(rng, 9, SHAPE, 0.3).round(3) for _ in range(count)]) for count in (2, 3)
-    )
+    first, second = (np.array([random_path(rng, 9, SHAPE, 0.3).round(3) for _ in range(count)]) for count in (2, 3))
     found = jax.jit(rewards, static_argnums=3)(
         as_paths(first, [9, 4]), as_paths(second, [1, 7, 30]), jnp.array([SHAPE]), PROTOCOLS["standard"]
     )
-    scores = score_pairs(
-        [first[0]] * 3 + [first[1, :4]] * 3, [second[0, :1], second[1, :7], second[2]] * 2, SHAPE
-    )
+    scores = score_pairs([first[0]] * 3 + [first[1, :4]] * 3, [second[0, :1], second[1, :7], second[2]] * 2, SHAPE)
     np.testing.assert_allclose(
         found.ravel(), 2 / (1 / scores["scanmatch"] + 1 / scores["scanmatch_duration"]), atol=1e-5
     )

@@ -73,36 +73,22 @@ def test_weights_that_do_not_fit_are_refused_by_name(tensors, ct, tmp_path):
     broken = {name: tensor for name, tensor in tensors.items() if name != "encoder10.layer.conv2.conv.weight"}
     broken |= {"swinViT.extra": np.zeros(1), "swinViT.patch_embed.proj.bias": np.zeros(47)}
     safetensors.numpy.save_file(broken, tmp_path / "w.safetensors")
-    message = refused_command(
-        "features", ct, "--weights", tmp_path / "w.safetensors", "--out", tmp_path / "out"
-    )
+    message = refused_command("features", ct, "--weights", tmp_path / "w.safetensors", "--out", tmp_path / "out")
     assert all(
         part in message
-        for part in (
-            "missing tensors: encoder10.layer.conv2",
-            "unexpected tensors: swinViT.extra",
-            "(47,), not (48,)",
-        )
+        for part in ("missing tensors: encoder10.layer.conv2", "unexpected tensors: swinViT.extra", "(47,), not (48,)")
     )
     assert not (tmp_path / "out").exists()
 
 
-def test_monai_s_two_checkpoint_layouts_load_and_the_default_comes_from_the_hub(
-    tensors, tmp_path, monkeypatch
-):
+def test_monai_s_two_checkpoint_layouts_load_and_the_default_comes_from_the_hub(tensors, tmp_path, monkeypatch):
     torch = pytest.importorskip("torch")
     expected = state.arrays_of(SwinUNETR.pretrained(SwinConfig(), tensors, jnp.float32))
     unused = dict.fromkeys(
-        [
-            "decoder1.conv.weight",
-            "out.conv.conv.bias",
-            "swinViT.layers1.0.blocks.0.attn.relative_position_index",
-        ],
+        ["decoder1.conv.weight", "out.conv.conv.bias", "swinViT.layers1.0.blocks.0.attn.relative_position_index"],
         np.zeros(1),
     )
-    torch.save(
-        {name: torch.from_numpy(tensor) for name, tensor in (tensors | unused).items()}, tmp_path / "full.pt"
-    )
+    torch.save({name: torch.from_numpy(tensor) for name, tensor in (tensors | unused).items()}, tmp_path / "full.pt")
     hub = {("MONAI/swin_unetr_btcv_segmentation", "models/model.pt"): tmp_path / "full.pt"}
     monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *name: hub[name])
     np.testing.assert_equal(state.arrays_of(load_encoder(SwinConfig(), jnp.float32)), expected)
@@ -134,15 +120,11 @@ def test_a_marker_moves_the_features_in_the_gaze_cell_that_holds_it(depth):
     for cell in ([0, 2, 1], [2, 1, cells[2] - 1], [1, 0, cells[2] // 2]):
         centre = (np.array(cell) + 0.5) / cells * shape
         marked = blank.copy()
-        marked[
-            tuple(slice(round(c - r), round(c + r)) for c, r in zip(centre, 0.3 * shape / cells, strict=True))
-        ] = 250
+        marked[tuple(slice(round(c - r), round(c + r)) for c, r in zip(centre, 0.3 * shape / cells, strict=True))] = 250
         volume = stored_as(Volume(marked, np.eye(4)), "ILP")
         change = np.linalg.norm(extract.on_grid(volume) - before, axis=-1)
         assert change[tuple((centre / shape * 16).astype(int))] > 0.8 * change.max(), cell
-        native_change = np.linalg.norm(
-            extract.native(volume) - extract.native(Volume(blank, np.eye(4))), axis=-1
-        )
+        native_change = np.linalg.norm(extract.native(volume) - extract.native(Volume(blank, np.eye(4))), axis=-1)
         assert list(np.unravel_index(native_change.argmax(), cells)) == cell
 
 
@@ -163,9 +145,7 @@ def test_the_cache_key_covers_weights_settings_and_precision(tmp_path):
     folders = [FeatureCache(epath.Path(tmp_path), encoder).folder for encoder in encoders]
     assert len(set(folders)) == len(folders)
     assert (
-        FeatureCache(
-            epath.Path(tmp_path), SwinUNETR(dataclasses.replace(TINY, weights="moved.pt"), Init(0))
-        ).folder
+        FeatureCache(epath.Path(tmp_path), SwinUNETR(dataclasses.replace(TINY, weights="moved.pt"), Init(0))).folder
         == folders[0]
     )
 
@@ -183,9 +163,7 @@ def test_image_encoders_match_transformers_on_the_published_weights(kind, config
     pixels = (image.voxels[:, :, 0] / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
     with torch.no_grad():
         output = (
-            transformers.AutoModel.from_pretrained(config.weights)(
-                torch.tensor(pixels.T[None], dtype=torch.float32)
-            )
+            transformers.AutoModel.from_pretrained(config.weights)(torch.tensor(pixels.T[None], dtype=torch.float32))
             .last_hidden_state[0]
             .numpy()
         )

@@ -72,12 +72,7 @@ def test_score_reproduces_a_run_s_table_from_its_predictions(tiny_run, tmp_path)
     simulate_release(tmp_path, 12)
     scores = json.loads(
         ctsearcher(
-            "score",
-            tmp_path / "mds_report.json",
-            tiny_run / "predictions.csv",
-            "--volumes",
-            tmp_path / "cts",
-            "--json",
+            "score", tmp_path / "mds_report.json", tiny_run / "predictions.csv", "--volumes", tmp_path / "cts", "--json"
         )[0]
     )
     for metric, found in scores.items():
@@ -118,9 +113,7 @@ def test_a_bad_config_is_refused_before_anything_is_written(preset, overrides, c
 def test_a_typo_in_a_preset_and_missing_pretraining_data_are_named(release, tmp_path):
     (tmp_path / "mine.py").write_text(find_preset("demo").read_text().replace('"dropout"', '"dropuot"'))
     assert "dropuot" in refusal(train, tmp_path / "run", {}, str(tmp_path / "mine.py"))
-    assert "--config.pretrain.steps=0" in refusal(
-        train, tmp_path / "run", {"data.dir": release}, "ct_searcher"
-    )
+    assert "--config.pretrain.steps=0" in refusal(train, tmp_path / "run", {"data.dir": release}, "ct_searcher")
 
 
 def test_every_preset_loads_and_ct_searcher_has_the_papers_sizes():
@@ -140,9 +133,7 @@ def test_every_preset_loads_and_ct_searcher_has_the_papers_sizes():
     )
 
 
-def test_cross_validation_shares_pretraining_tests_each_volume_once_and_resumes_by_fold(
-    tiny, release, tmp_path
-):
+def test_cross_validation_shares_pretraining_tests_each_volume_once_and_resumes_by_fold(tiny, release, tmp_path):
     settings = tiny | {
         "evaluation.folds": 3,
         "evaluation.protocols": "standard",
@@ -153,16 +144,13 @@ def test_cross_validation_shares_pretraining_tests_each_volume_once_and_resumes_
     run = train(tmp_path / "cv", settings)
     expected = results(run)
     assert (
-        expected["standard"]["model"]["sed"]["n"] == 15 * 4
-        and len(read_scanpaths(run / "predictions.csv")) == 15 * 2
+        expected["standard"]["model"]["sed"]["n"] == 15 * 4 and len(read_scanpaths(run / "predictions.csv")) == 15 * 2
     )
     assert [path.name for path in (run / "checkpoints").iterdir()] == ["pretrain"]
     stamp = (run / "fold_0/scores.json").stat().st_mtime_ns
     shutil.rmtree(run / "fold_2")
     (run / "results.json").unlink()
-    assert (
-        results(train(run, settings)) == expected and (run / "fold_0/scores.json").stat().st_mtime_ns == stamp
-    )
+    assert results(train(run, settings)) == expected and (run / "fold_0/scores.json").stat().st_mtime_ns == stamp
 
 
 def test_a_trainable_encoder_changes_and_a_frozen_one_does_not(tiny, tiny_run, tmp_path):
@@ -170,18 +158,14 @@ def test_a_trainable_encoder_changes_and_a_frozen_one_does_not(tiny, tiny_run, t
     from ctsearcher_jax.models.state import arrays_of
 
     trained = load_run(
-        train(
-            tmp_path, tiny | {"encoder.trainable": True, "train.steps": 2, "evaluation.protocols": "standard"}
-        )
+        train(tmp_path, tiny | {"encoder.trainable": True, "train.steps": 2, "evaluation.protocols": "standard"})
     ).encoder
     start = arrays_of(load_encoder(trained.config, np.float32))
     np.testing.assert_equal(arrays_of(load_run(tiny_run).encoder), start)
     assert all(np.abs(array - start[name]).max() > 1e-4 for name, array in arrays_of(trained).items())
 
 
-def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_last_good_checkpoint(
-    tiny, tmp_path, monkeypatch
-):
+def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_last_good_checkpoint(tiny, tmp_path, monkeypatch):
     from ctsearcher_jax.data.pipeline import Batcher
 
     training = Batcher.training
@@ -201,9 +185,7 @@ def test_predict_writes_a_table_a_heatmap_and_a_page(tiny_run, ct, tmp_path):
     ctsearcher("predict", tiny_run, ct, "--out", tmp_path / "out", "--samples", 3, "--seed", 4)
     table, page = tmp_path / "out/<script>.csv", (tmp_path / "out/<script>.html").read_text()
     assert table.read_text().startswith("name,subject,x,y,z,duration_s,x_mm,y_mm,z_mm\n")
-    for written, drawn in zip(
-        read_scanpaths(table), load_run(tiny_run).predict(ct, samples=3, seed=4), strict=True
-    ):
+    for written, drawn in zip(read_scanpaths(table), load_run(tiny_run).predict(ct, samples=3, seed=4), strict=True):
         np.testing.assert_array_equal(written.fixations, drawn.fixations)
     heatmap, volume = nibabel.load(tmp_path / "out/<script>_heatmap.nii.gz"), nibabel.load(ct)
     assert (
@@ -220,9 +202,7 @@ def test_storage_changes_no_prediction_in_millimetres(tiny_run, ct, tmp_path):
     for codes in ("RAS", "SLA", "PIR"):
         write_volume(tmp_path / f"{codes}.nii", stored_as(volume, codes), np.int16)
     ctsearcher("predict", tiny_run, *tmp_path.glob("*.nii"), "--out", tmp_path)
-    tables = [
-        np.loadtxt(path, delimiter=",", skiprows=1, usecols=(5, 6, 7, 8)) for path in tmp_path.glob("*.csv")
-    ]
+    tables = [np.loadtxt(path, delimiter=",", skiprows=1, usecols=(5, 6, 7, 8)) for path in tmp_path.glob("*.csv")]
     heatmaps = [read_volume(path).to_ras().voxels for path in tmp_path.glob("*_heatmap.nii.gz")]
     for other in (1, 2):
         np.testing.assert_allclose(tables[other], tables[0], atol=1e-3)
@@ -238,9 +218,7 @@ def test_the_heatmap_peaks_at_the_gaze():
     assert np.abs(np.subtract(np.unravel_index(voxels.argmax(), voxels.shape), (7, 150, 20))).max() <= 1
 
 
-def test_predict_works_on_real_cts_and_refuses_one_that_is_not_in_hounsfield_units(
-    tiny_run, real_data, tmp_path
-):
+def test_predict_works_on_real_cts_and_refuses_one_that_is_not_in_hounsfield_units(tiny_run, real_data, tmp_path):
     scans = [
         path
         for path in real_data.glob("ct-*/*.nii.gz")
@@ -258,9 +236,7 @@ def test_a_run_with_a_missing_tensor_or_a_later_format_is_refused(tiny_run, ct, 
     tensors = safetensors.numpy.load_file(folder / "weights.safetensors")
     del tensors["model.queries"]
     safetensors.numpy.save_file(tensors, folder / "weights.safetensors")
-    assert "missing tensors: model.queries" in refused_command(
-        "predict", folder, ct, "--out", tmp_path / "out"
-    )
+    assert "missing tensors: model.queries" in refused_command("predict", folder, ct, "--out", tmp_path / "out")
     (folder / "model.json").write_text('{"format": 2}')
     assert "upgrade" in refused_command("predict", folder, ct, "--out", tmp_path / "out")
 
@@ -272,11 +248,7 @@ def test_images_train_with_reinforcement_and_predict(ct, rng, tmp_path):
     for number in range(6):
         Image.fromarray(rng.integers(0, 255, (48, 64, 3), np.uint8)).save(tmp_path / f"stimuli/{number}.jpg")
         subjects = [
-            {
-                "fix_x": rng.uniform(1, 64, 5),
-                "fix_y": rng.uniform(1, 48, 5),
-                "fix_duration": rng.integers(90, 400, 5),
-            }
+            {"fix_x": rng.uniform(1, 64, 5), "fix_y": rng.uniform(1, 48, 5), "fix_duration": rng.integers(90, 400, 5)}
             for _ in range(2)
         ]
         images.append({"img": f"{number}.jpg", "subjects": subjects})
@@ -297,23 +269,16 @@ def test_images_train_with_reinforcement_and_predict(ct, rng, tmp_path):
         "evaluation.seeds": 2,
     }
     settings |= {
-        f"{stage}.{key}": 2
-        for stage in ("train", "reinforce")
-        for key in ("steps", "batch_size", "validations")
+        f"{stage}.{key}": 2 for stage in ("train", "reinforce") for key in ("steps", "batch_size", "validations")
     }
     run = train(tmp_path / "run", settings, "osie_ar")
     rows = results(run)["gazexplain"]
-    assert (
-        rows["model"]["information_gain_bits"]["mean"]
-        != rows["model_likelihood"]["information_gain_bits"]["mean"]
+    assert rows["model"]["information_gain_bits"]["mean"] != rows["model_likelihood"]["information_gain_bits"]["mean"]
+    assert (rows["model"]["information_gain_bits"]["n"], rows["model"]["ss"]["n"], rows["model"]["cc"]["n"]) == (
+        20,
+        4,
+        2,
     )
-    assert (
-        rows["model"]["information_gain_bits"]["n"],
-        rows["model"]["ss"]["n"],
-        rows["model"]["cc"]["n"],
-    ) == (20, 4, 2)
     ctsearcher("predict", run, tmp_path / "stimuli/0.jpg", "--out", tmp_path / "out", "--reader", "1")
-    assert all(
-        (each.positions_vox <= (63.5, 47.5, 0)).all() for each in read_scanpaths(tmp_path / "out/0.csv")
-    )
+    assert all((each.positions_vox <= (63.5, 47.5, 0)).all() for each in read_scanpaths(tmp_path / "out/0.csv"))
     assert "takes images" in refused_command("predict", run, ct, "--out", tmp_path / "out")

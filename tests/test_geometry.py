@@ -80,11 +80,7 @@ def test_only_hounsfield_units_pass_unasked(air, tissue, accepted):
 
 def test_resampling_and_blur_match_their_libraries(rng):
     array = rng.normal(size=(6, 10, 23)).astype(np.float32)
+    np.testing.assert_allclose(resize(array, (16, 10, 5)), jax.image.resize(array, (16, 10, 5), "linear"), atol=1e-5)
     np.testing.assert_allclose(
-        resize(array, (16, 10, 5)), jax.image.resize(array, (16, 10, 5), "linear"), atol=1e-5
-    )
-    np.testing.assert_allclose(
-        gaussian_matrix(6, 2.5) @ array[:, :, 0],
-        ndimage.gaussian_filter1d(array[:, :, 0], 2.5, axis=0),
-        atol=1e-6,
+        gaussian_matrix(6, 2.5) @ array[:, :, 0], ndimage.gaussian_filter1d(array[:, :, 0], 2.5, axis=0), atol=1e-6
     )

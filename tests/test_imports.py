@@ -9,7 +9,8 @@ import pytest
     [
         ("ctsearcher_jax.cli, ctsearcher_jax.main", "jax numpy"),
         (
-            "ctsearcher_jax.metrics, ctsearcher_jax.models, ctsearcher_jax.encoders, ctsearcher_jax.training.step, ctsearcher_jax.training.run",
+            "ctsearcher_jax.metrics, ctsearcher_jax.models, ctsearcher_jax.encoders, "
+            "ctsearcher_jax.training.step, ctsearcher_jax.training.run",
             "tensorflow tensorflow_datasets grain torch",
         ),
     ],

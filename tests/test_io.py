@@ -28,7 +28,8 @@ def contents(path):
         SEMICOLONS.encode(),
         ("Gaze; study 4\n\n" + SEMICOLONS.replace("\nb", "\n;;;;;\n\nb")).encode(),
         CLEAN.replace("name,subject,x", "Name, SUBJECT , X").replace("duration_s", "Duration (s)").encode(),
-        "note,z,y,x,Duration [ms],subject,name\n,3,2,1.5,250,1,å\n,6,5.125,4,1125,1,å.nii.gz\n,9,8,7,500,2,b\n".encode(),
+        "note,z,y,x,Duration [ms],subject,name\n,3,2,1.5,250,1,å\n".encode()
+        + ",6,5.125,4,1125,1,å.nii.gz\n,9,8,7,500,2,b\n".encode(),
     ],
 )
 def test_a_table_reads_the_same_however_it_was_saved(saved, tmp_path):

@@ -14,9 +14,7 @@ from ctsearcher_jax.models.matmul import matmul
 
 def plain_attention(query, key, value, causal):
     scores = jnp.einsum("bqhd,bkhd->bhqk", query, key)
-    weights = jax.nn.softmax(
-        jnp.where(np.tri(*scores.shape[2:], dtype=bool) | (not causal), scores, -jnp.inf)
-    )
+    weights = jax.nn.softmax(jnp.where(np.tri(*scores.shape[2:], dtype=bool) | (not causal), scores, -jnp.inf))
     return jnp.einsum("bhqk,bkhd->bqhd", weights, value)
 
 
@@ -64,9 +62,7 @@ def test_matmul_and_its_gradients_match_the_plain_product(dtype, tolerance, rng)
 def test_dropout_keeps_its_rate_and_is_independent_across_places_examples_and_uses():
     seeds, ones = jnp.arange(3, dtype=jnp.uint32), jnp.ones((3, 200, 768))
     first, second = (np.asarray(dropout(ones, 0.2, fork(seeds, branch))) for branch in (0, 1))
-    assert (first == 0).mean() == pytest.approx(0.2, abs=0.003) and first.mean() == pytest.approx(
-        1, abs=0.005
-    )
+    assert (first == 0).mean() == pytest.approx(0.2, abs=0.003) and first.mean() == pytest.approx(1, abs=0.005)
     masks = [first[0], first[1], second[0], np.roll(first[0], 1, 0), np.roll(first[0], 1, 1)]
     assert np.abs(np.corrcoef([mask.ravel() for mask in masks]) - np.eye(5)).max() < 0.01
     np.testing.assert_array_equal(dropout(ones[2:], 0.2, fork(seeds[2:], 0))[0], first[2])

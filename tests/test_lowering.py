@@ -27,9 +27,9 @@ def like(*shape, dtype=jnp.float32, sharding=None):
 
 def lowered(function, platform, *arguments):
     with lowering_for("gpu" if platform == "cuda" else platform):
-        exported = jax.export.export(
-            jax.jit(lambda *each: jax.tree.leaves(function(*each))), platforms=[platform]
-        )(*arguments)
+        exported = jax.export.export(jax.jit(lambda *each: jax.tree.leaves(function(*each))), platforms=[platform])(
+            *arguments
+        )
     assert "xla_cpu" not in exported.mlir_module()
     return exported
 
@@ -46,17 +46,10 @@ def test_the_training_step_lowers(platform, devices):
         layout.state_shardings(state),
     )
     per_example = functools.partial(like, 1, devices, sharding=layout.batch_sharding)
-    inputs = {
-        "features": per_example(16, 16, 16, 768, dtype=jnp.float16),
-        "shape": per_example(3, dtype=jnp.int32),
-    }
+    inputs = {"features": per_example(16, 16, 16, 768, dtype=jnp.float16), "shape": per_example(3, dtype=jnp.int32)}
     paths = Paths(per_example(1, 400, 3), per_example(1, 400), *[per_example(1, dtype=jnp.int32)] * 2)
     exported = lowered(
-        trainer.step,
-        platform,
-        state,
-        Batch(inputs, paths, per_example(dtype=jnp.uint32)),
-        per_example(dtype=jnp.int32),
+        trainer.step, platform, state, Batch(inputs, paths, per_example(dtype=jnp.uint32)), per_example(dtype=jnp.int32)
     )
     assert exported.nr_devices == devices
     assert ("tpu_custom_call" in exported.mlir_module()) == (platform == "tpu")
@@ -72,23 +65,18 @@ def test_the_samplers_lower(config, platform):
     def sample(variables, features, shape):
         model = nnx.merge(graph, variables)
         context = model.encode({"features": features, "shape": shape}, None)
-        return model.sample(
-            context, jax.random.split(jax.random.key(0), (1, 100)), jnp.zeros((1, 100), int), 1.0
-        )
+        return model.sample(context, jax.random.split(jax.random.key(0), (1, 100)), jnp.zeros((1, 100), int), 1.0)
 
-    assert lowered(
-        sample, platform, variables, like(1, 16, 16, 16, 768), like(1, 3, dtype=jnp.int32)
-    ).out_avals[0].shape == (1, 100, 400, 3)
+    assert lowered(sample, platform, variables, like(1, 16, 16, 16, 768), like(1, 3, dtype=jnp.int32)).out_avals[
+        0
+    ].shape == (1, 100, 400, 3)
 
 
 @on_accelerators
 def test_the_encoder_lowers(platform):
     graph, variables = nnx.split(build_encoder(SwinConfig(), INIT))
     exported = lowered(
-        lambda variables, volume: nnx.merge(graph, variables)(volume),
-        platform,
-        variables,
-        like(512, 512, 192, 1),
+        lambda variables, volume: nnx.merge(graph, variables)(volume), platform, variables, like(512, 512, 192, 1)
     )
     assert exported.out_avals[0].shape == (16, 16, 6, 768)
 
@@ -112,8 +100,4 @@ def test_the_metric_kernels_lower(platform):
         like(32, 32, 32),
         integers(512),
     )
-    assert [each.shape for each in lowered(kernels, platform, *arguments).out_avals] == [
-        (3, 3),
-        (768, 2),
-        (5,),
-    ]
+    assert [each.shape for each in lowered(kernels, platform, *arguments).out_avals] == [(3, 3), (768, 2), (5,)]

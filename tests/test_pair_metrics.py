@@ -21,16 +21,11 @@ def score_one(truth, prediction, **options):
 def test_ct_searcher_protocol_matches_the_authors_code():
     cases = json.loads((Path(__file__).parent / "conformance/metrics_3d.json").read_text())
     scores = score_pairs(
-        *([case[side] for case in cases] for side in ("truth", "prediction")),
-        (512,) * 3,
-        protocol="ct-searcher",
+        *([case[side] for case in cases] for side in ("truth", "prediction")), (512,) * 3, protocol="ct-searcher"
     )
     for index, case in enumerate(cases):
         for metric, expected in case["expected"].items():
-            has_equally_cheap_alignments = (case["name"], metric) == (
-                "cells16-222-180",
-                "multimatch_duration",
-            )
+            has_equally_cheap_alignments = (case["name"], metric) == ("cells16-222-180", "multimatch_duration")
             tolerance = 0.004 if has_equally_cheap_alignments else 1e-6
             assert scores[metric][index] == pytest.approx(expected, abs=tolerance), (case["name"], metric)
 
@@ -39,18 +34,13 @@ def test_kernels_match_their_plain_twins(rng):
     # The lengths straddle the kernels' strips and buckets, and the durations their blocks.
     lengths = [(3, 3), (4, 24), (25, 7), (64, 66), (127, 129), (130, 3), (5, 257), (128, 128), (385, 20)]
     truths, predictions = (
-        [random_path(rng, pair[side], SHAPE, 0.3 if max(pair) < 30 else 0.04) for pair in lengths]
-        for side in (0, 1)
+        [random_path(rng, pair[side], SHAPE, 0.3 if max(pair) < 30 else 0.04) for pair in lengths] for side in (0, 1)
     )
     truths.append(random_path(rng, 6, SHAPE, 0.4))
     predictions.append(random_path(rng, 140, SHAPE, 0.4))
     scores = score_pairs(truths, predictions, SHAPE, SPACING)
     for index, pair in enumerate(zip(truths, predictions, strict=True)):
-        expected = [
-            plain.scanmatch(*pair, SHAPE, False),
-            plain.scanmatch(*pair, SHAPE, True),
-            plain.sed(*pair, SHAPE),
-        ]
+        expected = [plain.scanmatch(*pair, SHAPE, False), plain.scanmatch(*pair, SHAPE, True), plain.sed(*pair, SHAPE)]
         expected += list(plain.multimatch(*pair, SHAPE, SPACING))
         np.testing.assert_allclose([scores[metric][index] for metric in PAIR_METRICS], expected, atol=1e-6)
 
@@ -68,9 +58,7 @@ def test_a_case_worked_by_hand():
 
 @pytest.mark.parametrize("protocol", ["standard", "ct-searcher"])
 def test_order_and_company_in_a_batch_change_no_score(protocol, rng):
-    truths, predictions = (
-        [random_path(rng, length, SHAPE) for length in rng.integers(0, 60, 30)] for _ in range(2)
-    )
+    truths, predictions = ([random_path(rng, length, SHAPE) for length in rng.integers(0, 60, 30)] for _ in range(2))
     together = score_pairs(truths, predictions, SHAPE, protocol=protocol)
     backwards = score_pairs(truths[::-1], predictions[::-1], SHAPE, protocol=protocol)
     alone = [score_one(*pair, protocol=protocol) for pair in zip(truths, predictions, strict=True)]
@@ -122,9 +110,7 @@ def test_zero_saccades_and_zero_durations_have_their_documented_scores():
     assert score_one(still, ZIGZAG)["multimatch_direction"] == pytest.approx(0.5)
     assert score_one(instant, instant)["multimatch_duration"] == 1
     assert np.isnan(score_one(instant, instant)["scanmatch_duration"])
-    assert [
-        score_one(instant, ZIGZAG)[metric] for metric in ("scanmatch_duration", "multimatch_duration")
-    ] == [0, 0]
+    assert [score_one(instant, ZIGZAG)[metric] for metric in ("scanmatch_duration", "multimatch_duration")] == [0, 0]
 
 
 def test_gaze_on_and_just_past_the_border_scores_as_the_border_voxel():
@@ -144,10 +130,7 @@ def test_standard_tells_scrolling_up_from_scrolling_down():
         (lambda: score_pairs([ZIGZAG], [ZIGZAG]), "Pass `shape`"),
         (lambda: score_pairs([ZIGZAG], [], SHAPE), "1 truths but 0 predictions"),
         (lambda: score_pairs([ZIGZAG], [ZIGZAG], [SHAPE] * 2), "three for each of the 1 pairs"),
-        (
-            lambda: score_pairs([ZIGZAG] * 2, [ZIGZAG, ZIGZAG * (1, 1, 1, 1000)], SHAPE),
-            "prediction 1: .*milliseconds",
-        ),
+        (lambda: score_pairs([ZIGZAG] * 2, [ZIGZAG, ZIGZAG * (1, 1, 1, 1000)], SHAPE), "prediction 1: .*milliseconds"),
         (lambda: score_pairs([ZIGZAG], [ZIGZAG], (9, 9, 9)), "truth 0: .*outside"),
         (lambda: score_pairs([Scanpath(ZIGZAG, Geometry(SHAPE))], [ZIGZAG], (512,) * 3), "must all agree"),
         (lambda: score_pairs([ZIGZAG], [ZIGZAG], SHAPE, protocol="gazexplain"), "for images"),
@@ -159,8 +142,8 @@ def test_a_bad_call_is_refused(call, cause):
         call()
 
 
-def test_simplification_merges_a_scroll_but_keeps_a_dwell():
-    scroll = np.array([[30, 50, z, 0.1] for z in range(0, 36, 3)])
-    assert simplify(Scanpath(scroll, Geometry(SHAPE))).positions_vox[:, 2].tolist() == [0, 33]
-    scroll[6, 3] = 1.0
-    assert simplify(Scanpath(scroll, Geometry(SHAPE))).positions_vox[:, 2].tolist() == [0, 18, 33]
+def test_simplification_merges_a_scroll_but_keeps_its_turn_and_long_fixations():
+    scroll = np.array([[30, 50, z, 0.1] for z in (0, 15, 30, 15, 0)])
+    assert simplify(Scanpath(scroll, Geometry(SHAPE))).positions_vox[:, 2].tolist() == [0, 30, 0]
+    scroll[1, 3] = 1.0
+    assert simplify(Scanpath(scroll, Geometry(SHAPE))).positions_vox[:, 2].tolist() == [0, 15, 30, 0]

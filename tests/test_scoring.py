@@ -22,10 +22,7 @@ STANDARD = PROTOCOLS["standard"]
 
 
 def paths(rng, name, count, length=12):
-    return [
-        Scanpath(random_path(rng, length, SHAPE, 0.08), GEOMETRY, name, str(number))
-        for number in range(count)
-    ]
+    return [Scanpath(random_path(rng, length, SHAPE, 0.08), GEOMETRY, name, str(number)) for number in range(count)]
 
 
 @pytest.fixture
@@ -59,17 +56,14 @@ def test_semantic_sequence_score_matches_its_plain_twin(comparisons, labels):
             )
             for each in pair
         )
-        assert found == pytest.approx(
-            plain.needleman_wunsch(a, b, lambda p, q: float(p == q)) / max(len(a), len(b))
-        )
+        assert found == pytest.approx(plain.needleman_wunsch(a, b, lambda p, q: float(p == q)) / max(len(a), len(b)))
 
 
 def test_storage_order_changes_no_metric_of_a_table(comparisons, labels):
     stored = stored_as(labels, "SLA").geometry
     moved = [
         Comparison(
-            each.recording,
-            *([moved_to(path, stored) for path in side] for side in (each.truths, each.predictions)),
+            each.recording, *([moved_to(path, stored) for path in side] for side in (each.truths, each.predictions))
         )
         for each in comparisons
     ]
@@ -134,9 +128,7 @@ def test_score_averages_over_samples_and_says_what_it_left_out(rng, tmp_path):
     for name in "ab":
         write_volume(tmp_path / "cts" / f"{name}.nii.gz", Volume(np.zeros(SHAPE), GEOMETRY.affine))
     files = "score", tmp_path / "truth.csv", tmp_path / "predicted.csv"
-    printed, notes = ctsearcher(
-        *files, "--volumes", tmp_path / "cts", "--json", "--pairs", tmp_path / "pairs.csv"
-    )
+    printed, notes = ctsearcher(*files, "--volumes", tmp_path / "cts", "--json", "--pairs", tmp_path / "pairs.csv")
     scores, expected = json.loads(printed), score_pairs([truths[0]] * 3 + [truths[1]], predictions)
     assert scores["sed"]["mean"] == pytest.approx((expected["sed"][:3].mean() + expected["sed"][3]) / 2)
     assert scores["multimatch_length"] == {
@@ -152,13 +144,11 @@ def test_score_averages_over_samples_and_says_what_it_left_out(rng, tmp_path):
             "1 of 4 pairs are too short (the first: b",
         )
     )
-    assert [
-        float(row["sed"]) for row in csv.DictReader((tmp_path / "pairs.csv").read_text().splitlines())
-    ] == expected["sed"].tolist()
+    assert [float(row["sed"]) for row in csv.DictReader((tmp_path / "pairs.csv").read_text().splitlines())] == expected[
+        "sed"
+    ].tolist()
     assert "Protocol standard-voxels" in ctsearcher(*files, "--shape", "60,100,37")[0]
-    assert "would overwrite" in refused_command(
-        *files, "--shape", "60,100,37", "--pairs", tmp_path / "pairs.csv"
-    )
+    assert "would overwrite" in refused_command(*files, "--shape", "60,100,37", "--pairs", tmp_path / "pairs.csv")
     assert "truth.csv: scanpath a, subject 0: fixation" in refused_command(*files, "--shape", "6,10,3")
 
 
@@ -171,14 +161,7 @@ def test_users_text_stays_text_in_markdown_and_latex():
 
 def test_behaviour_of_a_path_worked_by_hand():
     geometry = Geometry.from_spacing((100, 100, 101), (2, 2, 1))
-    rows = [
-        [20, 20, 0, 1],
-        [20, 20, 60, 1],
-        [20, 60, 60, 1],
-        [20, 60, 30, 1],
-        [20, 60, 35, 0.5],
-        [50, 20, 40, 0.5],
-    ]
+    rows = [[20, 20, 0, 1], [20, 20, 60, 1], [20, 60, 60, 1], [20, 60, 30, 1], [20, 60, 35, 0.5], [50, 20, 40, 0.5]]
     inside = np.zeros(geometry.shape, bool)
     inside[:, :, 30:32] = True
     measures = behaviour.measure(Scanpath(rows, geometry), behaviour.Mask(inside, 1))

@@ -55,7 +55,7 @@ def run_steps(learner, batch, steps, microbatch=4, objectives=None, learning_rat
             layout.put_batch(batch._replace(seeds=batch.seeds + 4 * step)),
             layout.put_batch(np.zeros(4, np.int32)),
         )
-        history.append(jax.device_get(scalars))
+        history.append({name: float(value) for name, value in scalars.items()})
     nnx.update(learner, state.variables)
     return history
 
@@ -65,9 +65,7 @@ def test_accumulation_remat_and_padding_leave_the_step_unchanged(batch):
     noisy = batch.paths._replace(
         positions_vox=np.where(batch.paths.is_fixation[..., None], batch.paths.positions_vox, 11)
     )
-    found = run_steps(
-        learner_of(dataclasses.replace(CONFIG, remat=True)), batch._replace(paths=noisy), 3, microbatch=1
-    )
+    found = run_steps(learner_of(dataclasses.replace(CONFIG, remat=True)), batch._replace(paths=noisy), 3, microbatch=1)
     assert expected[-1]["loss"] < expected[0]["loss"]
     for step in range(3):
         assert found[step] == pytest.approx(expected[step], rel=1e-4)
@@ -75,10 +73,7 @@ def test_accumulation_remat_and_padding_leave_the_step_unchanged(batch):
 
 def test_self_critical_training_raises_the_reward(batch):
     history = run_steps(
-        learner_of(),
-        batch,
-        60,
-        objectives=(self_critical(ReinforceConfig(samples=8), PROTOCOLS["standard"]),),
+        learner_of(), batch, 60, objectives=(self_critical(ReinforceConfig(samples=8), PROTOCOLS["standard"]),)
     )
     rewards = [-scalars["negative_reward"] for scalars in history]
     assert np.mean(rewards[-10:]) > np.mean(rewards[:5]) + 0.1
@@ -86,9 +81,7 @@ def test_self_critical_training_raises_the_reward(batch):
 
 class Rivals(nnx.Module):
     def __init__(self):
-        self.fast, self.slow, self.critic, self.unused = (
-            nnx.Param(np.zeros((), np.float32)) for _ in range(4)
-        )
+        self.fast, self.slow, self.critic, self.unused = (nnx.Param(np.zeros((), np.float32)) for _ in range(4))
         self.calls = nnx.BatchStat(np.zeros((), np.float32))
 
     def encode(self, inputs, seeds):
@@ -98,9 +91,7 @@ class Rivals(nnx.Module):
 def test_objectives_have_their_own_optimisers_rates_and_statistics(batch):
     def loss(sign):
         return lambda model, _, batch: {
-            "term": sign
-            * (model.fast + model.slow + model.critic + model.unused)
-            * jnp.ones(batch.paths.lengths.shape)
+            "term": sign * (model.fast + model.slow + model.critic + model.unused) * jnp.ones(batch.paths.lengths.shape)
         }
 
     groups = ParameterGroup(nnx.PathContains("fast")), ParameterGroup(nnx.PathContains("slow"), 0.1)
@@ -113,9 +104,7 @@ def test_objectives_have_their_own_optimisers_rates_and_statistics(batch):
         (Objective(loss(1), groups), Objective(loss(-1), (ParameterGroup(nnx.PathContains("critic")),))),
         learning_rate=1.0,
     )
-    values = [
-        float(getattr(learner.model, name)[...]) for name in ("fast", "slow", "critic", "unused", "calls")
-    ]
+    values = [float(getattr(learner.model, name)[...]) for name in ("fast", "slow", "critic", "unused", "calls")]
     assert values == pytest.approx([-1, -0.1, 1, 0, 4], rel=1e-4)
 
 
@@ -128,9 +117,7 @@ def test_model_flops_equal_a_count_by_hand(batch):
     learner, cells, queries, width = learner_of(), 25, 4, 12
     layer = 4 * width**2 + 2 * width * 8
     encoder = cells * (7 * 10 + 10 * width + layer + 2 * cells * width)
-    decoder = (
-        queries * (layer + 2 * queries * width + 2 * width**2 + 2 * cells * width) + cells * 2 * width**2
-    )
+    decoder = queries * (layer + 2 * queries * width + 2 * width**2 + 2 * cells * width) + cells * 2 * width**2
     heads = queries * (width**2 + cells * width + 2 * (width * 10 + 10))
     assert model_flops(
         learner, learner.model.objectives("train"), jax.tree.map(lambda each: each[None], batch)

@@ -105,10 +105,8 @@ class GazeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
             **self.ABOUT,  # pyright: ignore[reportArgumentType]
         )
 
-    def download_and_prepare(self, *, download_config: Any = None, **kwargs: Any) -> None:  # pyright: ignore[reportIncompatibleMethodOverride]
-        offline = dataclasses.replace(
-            download_config or tfds.download.DownloadConfig(), try_download_gcs=False
-        )
+    def download_and_prepare(self, *, download_config: Any = None, **kwargs: Any) -> None:  # pyright: ignore[reportIncompatibleVariableOverride]
+        offline = dataclasses.replace(download_config or tfds.download.DownloadConfig(), try_download_gcs=False)
         super().download_and_prepare(download_config=offline, **kwargs)
 
     def _log_download_bytes(self) -> None:
@@ -159,9 +157,7 @@ class GazeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
             }
         )
         lengths = np.array([len(scanpath) for scanpath in source.scanpaths], np.int32)
-        padded = [
-            np.pad(each.fixations, ((0, lengths.max() - len(each)), (0, 0))) for each in source.scanpaths
-        ]
+        padded = [np.pad(each.fixations, ((0, lengths.max() - len(each)), (0, 0))) for each in source.scanpaths]
         return {
             "name": source.name,
             "recording": source.recording,

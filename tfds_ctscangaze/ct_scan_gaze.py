@@ -27,9 +27,7 @@ _CITATION = """@misc{pham2025ctscangaze,
 
 class CtScanGaze(GazeBuilder):
     VERSION = tfds.core.Version("1.0.0")
-    RELEASE_NOTES: ClassVar[dict[str, str]] = {
-        "1.0.0": "One example per volume, split 70:10:20 by recording."
-    }
+    RELEASE_NOTES: ClassVar[dict[str, str]] = {"1.0.0": "One example per volume, split 70:10:20 by recording."}
     BUILDER_CONFIGS: ClassVar[list[tfds.core.BuilderConfig]] = [
         tfds.core.BuilderConfig(name="simplified", description="After MultiMatch's simplification in 3D."),
         tfds.core.BuilderConfig(name="original", description="Every fixation of the manifest."),
@@ -63,9 +61,7 @@ class CtScanGaze(GazeBuilder):
             )
         positions = scanpath.positions_vox - self.settings.index_base
         positions = np.where(
-            [axis in self.settings.flip for axis in "xyz"],
-            np.subtract(geometry.shape, 1) - positions,
-            positions,
+            [axis in self.settings.flip for axis in "xyz"], np.subtract(geometry.shape, 1) - positions, positions
         )
         placed = dataclasses.replace(
             scanpath, fixations=np.column_stack([positions, scanpath.durations_s]), geometry=geometry

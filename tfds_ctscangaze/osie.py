@@ -45,9 +45,7 @@ def read_split(path: Path, names: Iterable[str]) -> dict[str, str]:
         rest = sorted(set(names) - set(members["test"]))
         np.random.RandomState(0).shuffle(rest)
         members |= {"train": rest[: 8 * len(rest) // 9], "validation": rest[8 * len(rest) // 9 :]}
-    if sorted(name for each in members.values() for name in each) != sorted(names) or not all(
-        map(members.get, SPLITS)
-    ):
+    if sorted(name for each in members.values() for name in each) != sorted(names) or not all(map(members.get, SPLITS)):
         raise InputError(
             f"{path} must put each image of {_FIXATIONS} in exactly one of {', '.join(SPLITS)}, and leave none empty"
         )
@@ -85,7 +83,5 @@ class Osie(GazeBuilder):
             geometry = read_geometry(paths[name])
             with located(fixations):
                 placed = [scanpath.on(geometry) for scanpath in scanpaths]
-            sources.append(
-                Source(name, name, split_of[name], placed, functools.partial(read_volume, paths[name]))
-            )
+            sources.append(Source(name, name, split_of[name], placed, functools.partial(read_volume, paths[name])))
         return sources

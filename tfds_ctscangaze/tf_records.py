@@ -16,9 +16,7 @@ class _ReadableArrayRecords(file_adapters.ArrayRecordFileAdapter):
             with array_record_data_source.ArrayRecordDataSource([path.decode()]) as source:
                 yield from (source[index] for index in range(len(source)))
 
-        return tf.data.Dataset.from_generator(
-            records, output_signature=tf.TensorSpec((), tf.string), args=(filename,)
-        )
+        return tf.data.Dataset.from_generator(records, output_signature=tf.TensorSpec((), tf.string), args=(filename,))
 
 
 def register() -> None:

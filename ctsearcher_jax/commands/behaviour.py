@@ -66,9 +66,7 @@ def run(
     percentiles = {path: distributions(group) for path, group in groups.items()}
     if json:
         print(
-            json_module.dumps(
-                {path: estimates[path] | {"percentiles": percentiles[path]} for path in groups}, indent=1
-            )
+            json_module.dumps({path: estimates[path] | {"percentiles": percentiles[path]} for path in groups}, indent=1)
         )
         return
     unit = "millimetres" if groups[scanpaths[0]][0].grid.affine is not None else "voxels"
@@ -79,15 +77,8 @@ def run(
             "measure",
         ).markdown()
     )
-    spreads = [
-        (f"{measure}, {path}", spread)
-        for path, each in percentiles.items()
-        for measure, spread in each.items()
-    ]
+    spreads = [(f"{measure}, {path}", spread) for path, each in percentiles.items() for measure, spread in each.items()]
     cells = [
-        [label, *("-" if value is None else f"{value:.4g}" for value in spread.values())]
-        for label, spread in spreads
+        [label, *("-" if value is None else f"{value:.4g}" for value in spread.values())] for label, spread in spreads
     ]
-    print(
-        Table("Percentiles over all saccades and fixations.", ["measure", *spreads[0][1]], cells).markdown()
-    )
+    print(Table("Percentiles over all saccades and fixations.", ["measure", *spreads[0][1]], cells).markdown())

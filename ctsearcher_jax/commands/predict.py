@@ -29,9 +29,7 @@ def run(
     plan = plan_outputs(volumes, out, (".csv", "_heatmap.nii.gz", ".html"), overwrite)
     for path, (table_path, heatmap_path, page_path) in plan.items():
         volume = read_volume(path)
-        scanpaths = trained.predict(
-            volume, max(samples, _HEATMAP_SAMPLES), seed, temperature, reader, any_intensities
-        )
+        scanpaths = trained.predict(volume, max(samples, _HEATMAP_SAMPLES), seed, temperature, reader, any_intensities)
         text = f"{volume.geometry}, seed {seed}. The heatmap pools {len(scanpaths)} sampled scanpaths."
         section = case_section(volume, {"model": scanpaths}, text)
         caveats = [*trained.card.caveats, "This predicts gaze. It is not a diagnosis."]

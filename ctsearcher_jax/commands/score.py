@@ -54,9 +54,7 @@ def run(
         files.refuse_existing([Path(pairs)])
     matched = match_files(truth, predicted, space_of(volumes, shape, spacing), between_readers)
     read_labels = VolumeFolder(labels).read if labels else None
-    scores = score_comparisons(
-        matched.comparisons, rules, metrics or default_metrics(rules, bool(labels)), read_labels
-    )
+    scores = score_comparisons(matched.comparisons, rules, metrics or default_metrics(rules, bool(labels)), read_labels)
     label = rules.label([comparison.truths[0].grid for comparison in matched.comparisons])
     if pairs:
         columns = [column.tolist() for column in scores.per_pair.values()]

@@ -11,9 +11,7 @@ from ctsearcher_jax.io import read_geometry
 from ctsearcher_jax.io.names import volume_name
 
 
-def plan_outputs(
-    volumes: Sequence[str], out: str, endings: Sequence[str], overwrite: bool
-) -> dict[Path, list[Path]]:
+def plan_outputs(volumes: Sequence[str], out: str, endings: Sequence[str], overwrite: bool) -> dict[Path, list[Path]]:
     """Each input's output files. Every header and name is checked before any work starts."""
     inputs = [Path(volume) for volume in volumes]
     for path in inputs:

@@ -26,9 +26,7 @@ class Case:
         geometry = self.geometry
 
         def read_volume() -> Volume:
-            return Volume(
-                geometry.array_from_ras(self.read_volume().to_ras().voxels[::-1]), geometry.affine, self.name
-            )
+            return Volume(geometry.array_from_ras(self.read_volume().to_ras().voxels[::-1]), geometry.affine, self.name)
 
         def mirror(scanpath: Scanpath) -> Scanpath:
             positions = scanpath.ras_positions_vox * (-1, 1, 1) + (geometry.ras.shape[0] - 1, 0, 0)

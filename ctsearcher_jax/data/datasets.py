@@ -50,9 +50,7 @@ def open_dataset(config: DataConfig, key: str, cache: Path) -> Dataset:
     settings = {name: value for name, value in dataclasses.asdict(config).items() if name in kind.SETTINGS}
     stamps = [(path.name, path.stat().length, path.stat().mtime) for path in source_files(config, key)]
     data_dir = cache / "datasets" / files.digest(config.dataset, settings, stamps)
-    make_builder = functools.partial(
-        kind, data_dir=data_dir, config=variant, source_dir=config.dir or None, **settings
-    )
+    make_builder = functools.partial(kind, data_dir=data_dir, config=variant, source_dir=config.dir or None, **settings)
     if hosts.is_lead():
         with files.exclusive(data_dir, wait=True):
             builder = make_builder()
@@ -79,9 +77,7 @@ def _cases(builder: Any, split: str) -> tuple[Case, ...]:
 
     def case(index: int, entry: dict[str, Any]) -> Case:
         name, geometry = entry["name"], Geometry(entry["shape"], entry["affine"])
-        scanpaths = tuple(
-            Scanpath(np.array(rows), geometry, name, reader) for reader, rows in entry["scanpaths"]
-        )
+        scanpaths = tuple(Scanpath(np.array(rows), geometry, name, reader) for reader, rows in entry["scanpaths"])
 
         def read_volume() -> Volume:
             return Volume(source[index]["volume"], geometry.affine, name)

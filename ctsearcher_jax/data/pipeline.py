@@ -1,7 +1,7 @@
 """Batches for one host. A step's batch follows from the seed and the step alone, so a run resumes anywhere."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from typing import Any
 
 import grain
@@ -24,11 +24,9 @@ class Batcher:
     def _example(self, case: Case, scanpaths: Sequence[Scanpath], seed: int) -> Batch:
         inputs = {name: load(case) for name, load in self.loaders.items()}
         inputs["shape"] = np.array(case.geometry.ras.shape, np.int32)
-        return Batch(
-            inputs, Paths.of(scanpaths, self.slots, self.steps, self.readers), np.array(seed, np.uint32)
-        )
+        return Batch(inputs, Paths.of(scanpaths, self.slots, self.steps, self.readers), np.array(seed, np.uint32))
 
-    def _batches(self, example: Callable[[int], Batch], first_step: int, end_step: int) -> Iterator[Batch]:
+    def _batches(self, example: Callable[[int], Batch], first_step: int, end_step: int) -> Generator[Batch]:
         share = self.batch_size // jax.process_count()
 
         def batch(step: int) -> Any:
@@ -42,7 +40,7 @@ class Batcher:
         finally:
             iterator.close()
 
-    def training(self, cases: Sequence[Case], seed: int, first_step: int, end_step: int) -> Iterator[Batch]:
+    def training(self, cases: Sequence[Case], seed: int, first_step: int, end_step: int) -> Generator[Batch]:
         order = grain.MapDataset.range(len(cases)).shuffle(seed=seed).repeat()
 
         def example(position: int) -> Batch:
@@ -52,7 +50,7 @@ class Batcher:
 
         return self._batches(example, first_step, end_step)
 
-    def once(self, cases: Sequence[Case]) -> Iterator[Batch]:
+    def once(self, cases: Sequence[Case]) -> Generator[Batch]:
         """Every scanpath exactly once. The last batch is filled with examples that hold none."""
         examples = [
             (case, case.scanpaths[start : start + self.slots])

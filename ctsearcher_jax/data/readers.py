@@ -21,9 +21,7 @@ class _Reading:
     def look(self, point: Float[np.ndarray, "2"], height: float, typical_s: float) -> None:
         position = np.append(point + self.rng.normal(0, 0.008, 2), height) * self.shape - 0.5
         x, y, z = np.clip(position, 0, self.shape - 1)
-        self.fixations.append(
-            [round(x, 2), round(y, 2), round(z), round(typical_s * self.rng.lognormal(0, 0.35), 3)]
-        )
+        self.fixations.append([round(x, 2), round(y, 2), round(z), round(typical_s * self.rng.lognormal(0, 0.35), 3)])
 
     def scroll(self, lung: Ellipsoid, direction: int, step: float) -> list[float]:
         """The heights at which the reader stops on a way through the lung, with short returns."""

@@ -21,9 +21,7 @@ def simulate_release(folder: files.PathLike, num_recordings: int, width: int = 6
     for recording in range(num_recordings):
         rng = np.random.default_rng([seed, recording])
         phantom = Phantom.random(rng)
-        depths = [int(width * rng.uniform(0.6, 0.95))] + [int(width * rng.uniform(1.1, 1.4))] * (
-            recording % 4 == 3
-        )
+        depths = [int(width * rng.uniform(0.6, 0.95))] + [int(width * rng.uniform(1.1, 1.4))] * (recording % 4 == 3)
         for depth in depths:
             name, shape = f"{recording}_1_{depth}", (width, width, depth)
             # Stored as a converted DICOM series is, so that every run exercises the reorientation.

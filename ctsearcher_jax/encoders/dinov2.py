@@ -84,9 +84,7 @@ class Dinov2(ImageEncoder):
         )
         tokens = self.patch_embedding(patches.reshape(columns, rows, -1)) + resized
         outputs = [
-            jnp.concatenate(
-                [self.cls_token.get_value() + positions[:, :1], tokens.reshape(1, -1, _WIDTH)], axis=1
-            )
+            jnp.concatenate([self.cls_token.get_value() + positions[:, :1], tokens.reshape(1, -1, _WIDTH)], axis=1)
         ]
         for block in self.blocks:
             outputs.append(block(outputs[-1]))

@@ -36,9 +36,7 @@ class FeatureExtractor:
         """In RAS, with as many cells as the encoder gives."""
         if (volume.affine is None) != self.encoder.takes_images:
             kinds = ("an image", "CT volumes") if volume.affine is None else ("a volume", "images")
-            raise InputError(
-                f"this is {kinds[0]}, but the {self.encoder.config.name} encoder takes {kinds[1]}"
-            )
+            raise InputError(f"this is {kinds[0]}, but the {self.encoder.config.name} encoder takes {kinds[1]}")
         return self._extract(volume.to_ras())
 
     def on_grid(self, volume: Volume) -> Float[np.ndarray, "x y z channels"]:
@@ -61,9 +59,7 @@ class FeatureCache:
     def __init__(self, root: Path, encoder: Encoder) -> None:
         self._extractor = FeatureExtractor(encoder)
         settings = dataclasses.asdict(encoder.config) | {"weights": None, "trainable": None}
-        self.folder = root / files.digest(
-            CACHE_FORMAT, settings, jnp.dtype(encoder.dtype).name, state.digest(encoder)
-        )
+        self.folder = root / files.digest(CACHE_FORMAT, settings, jnp.dtype(encoder.dtype).name, state.digest(encoder))
 
     def _path(self, volume_digest: str) -> Path:
         return self.folder / f"{volume_digest}.npy"

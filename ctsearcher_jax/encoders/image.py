@@ -29,7 +29,7 @@ class ImageEncoder(Encoder):
         """Stretches the image, without keeping its aspect."""
         planes = [Image.fromarray(plane) for plane in volume.voxels[:, :, 0].T]
         resized = np.stack(
-            [plane.resize(self.config.input_shape[:2], Image.Resampling.BICUBIC) for plane in planes]
+            [np.asarray(plane.resize(self.config.input_shape[:2], Image.Resampling.BICUBIC)) for plane in planes]
         )
         return (resized.T[:, :, None] - _MEAN) / _STD
 

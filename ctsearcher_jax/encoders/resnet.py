@@ -34,9 +34,7 @@ class _Convolution(nnx.Module):
         self.running_var = nnx.BatchStat(np.ones(outputs, np.float32))
         self.size, self.stride = size, stride
 
-    def __call__(
-        self, x: Float[Array, "rows columns inputs"]
-    ) -> Float[Array, "new_rows new_columns outputs"]:
+    def __call__(self, x: Float[Array, "rows columns inputs"]) -> Float[Array, "new_rows new_columns outputs"]:
         # As one matrix product, which reaches the CPU's bfloat16 kernel where a convolution does not.
         rows, columns, _ = x.shape
         padded = jnp.pad(x.astype(self.convolution.dtype), [(self.size // 2,) * 2] * 2 + [(0, 0)])
@@ -56,9 +54,7 @@ class _Block(nnx.Module):
         self.layer = nnx.List(_Convolution(*shape, init) for shape in shapes)
         self.shortcut = _Convolution(inputs, outputs, 1, stride, init) if inputs != outputs else None
 
-    def __call__(
-        self, x: Float[Array, "rows columns inputs"]
-    ) -> Float[Array, "new_rows new_columns outputs"]:
+    def __call__(self, x: Float[Array, "rows columns inputs"]) -> Float[Array, "new_rows new_columns outputs"]:
         y = self.layer[2](jax.nn.relu(self.layer[1](jax.nn.relu(self.layer[0](x)))))
         return jax.nn.relu(y + (x if self.shortcut is None else self.shortcut(x)))
 
@@ -72,9 +68,7 @@ class ResNet(ImageEncoder):
         for stage, count in enumerate(_BLOCKS_PER_STAGE):
             outputs = 256 * 2**stage
             first = _Block(self.channels, outputs, 2 if stage else 1, init)
-            self.stages.append(
-                nnx.List([first, *(_Block(outputs, outputs, 1, init) for _ in range(count - 1))])
-            )
+            self.stages.append(nnx.List([first, *(_Block(outputs, outputs, 1, init) for _ in range(count - 1))]))
             self.channels = outputs
 
     @classmethod

@@ -90,10 +90,7 @@ class SwinBlock(nnx.Module):
 class SwinStage(nnx.Module):
     def __init__(self, width: int, heads: int, window: int, init: Init) -> None:
         self.blocks = nnx.List(SwinBlock(width, heads, window, shifted, init) for shifted in (False, True))
-        self.merge_norm, self.merge = (
-            LayerNorm(8 * width, init),
-            Dense(8 * width, 2 * width, init, bias=False),
-        )
+        self.merge_norm, self.merge = (LayerNorm(8 * width, init), Dense(8 * width, 2 * width, init, bias=False))
 
     def __call__(self, x: Float[Array, "x y z width"]) -> Float[Array, "i j k double_width"]:
         for block in self.blocks:

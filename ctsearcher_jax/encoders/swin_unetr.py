@@ -37,9 +37,7 @@ class SwinUNETR(Encoder):
         self.config, self.dtype, self.stride = config, init.dtype, 2 ** (len(config.heads) + 1)
         if config.window % self.stride:
             raise InputError(f"encoder.window is {config.window}, but must be a multiple of {self.stride}")
-        if not config.heads or any(
-            config.feature_size * 2**stage % heads for stage, heads in enumerate(config.heads)
-        ):
+        if not config.heads or any(config.feature_size * 2**stage % heads for stage, heads in enumerate(config.heads)):
             raise InputError(
                 f"encoder.heads {config.heads} must divide the stages' widths, which double from {config.feature_size}"
             )
@@ -56,10 +54,7 @@ class SwinUNETR(Encoder):
         return encoder
 
     def _stretched(self, shape: Sequence[int]) -> list[int]:
-        return [
-            max(size + -size % self.stride, self.config.window)
-            for size in self.config.input_shape or shape[:3]
-        ]
+        return [max(size + -size % self.stride, self.config.window) for size in self.config.input_shape or shape[:3]]
 
     def _scaled(self, hu: Float[np.ndarray, "x y z 1"]) -> Float[np.ndarray, "x y z 1"]:
         lowest, highest = self.config.hu_range
@@ -89,9 +84,7 @@ class SwinUNETR(Encoder):
     def __call__(self, prepared: Float[Array, "x y z 1"]) -> Float[Array, "i j k channels"]:
         @jax.checkpoint
         def encode(corner: Array) -> Array:
-            return self.network(
-                jax.lax.dynamic_slice(prepared, (*corner, 0), (self.config.window,) * 3 + (1,))
-            )
+            return self.network(jax.lax.dynamic_slice(prepared, (*corner, 0), (self.config.window,) * 3 + (1,)))
 
         return self._merged(jax.lax.map(encode, jnp.array(self._corners(prepared.shape))), prepared.shape)
 

@@ -34,8 +34,7 @@ def is_self_supervised(tensors: Mapping[str, np.ndarray]) -> bool:
 def used_tensors(tensors: Mapping[str, np.ndarray], bottleneck: bool) -> dict[str, np.ndarray]:
     prefix = "swinViT." if is_self_supervised(tensors) else ""
     renamed = {
-        re.sub(r"^module\.", prefix, name).replace(".mlp.fc", ".mlp.linear"): tensor
-        for name, tensor in tensors.items()
+        re.sub(r"^module\.", prefix, name).replace(".mlp.fc", ".mlp.linear"): tensor for name, tensor in tensors.items()
     }
     return {
         name: tensor

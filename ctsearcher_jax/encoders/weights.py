@@ -42,9 +42,7 @@ class Source:
         return np.ascontiguousarray(tensor, np.float32)
 
 
-def load_into(
-    module: nnx.Module, tensors: Mapping[str, np.ndarray], source_of: Callable[[str], Source]
-) -> None:
+def load_into(module: nnx.Module, tensors: Mapping[str, np.ndarray], source_of: Callable[[str], Source]) -> None:
     shapes = state.shapes_of(module)
     sources = {name: source_of(name) for name in shapes}
     state.require_shapes(
@@ -64,9 +62,7 @@ def find_checkpoint(weights: str, hub_file: str) -> Path:
     if path.is_dir() and (path / hub_file).exists():
         return path / hub_file
     if weights.endswith(_FILE_SUFFIXES) or not _HUB_NAME.fullmatch(weights):
-        raise InputError(
-            "there is no such weights file. Give a .safetensors or .pt file, or a hub repository."
-        )
+        raise InputError("there is no such weights file. Give a .safetensors or .pt file, or a hub repository.")
     import huggingface_hub
 
     try:
@@ -74,7 +70,8 @@ def find_checkpoint(weights: str, hub_file: str) -> Path:
     except Exception as error:  # Its HTTP client, and so its errors, differ between releases.
         cause = str(error).splitlines()[0]
         raise InputError(
-            f"could not fetch {hub_file} from the Hugging Face hub ({cause}). Download it, and give its path as the weights."
+            f"could not fetch {hub_file} from the Hugging Face hub ({cause}). "
+            "Download it, and give its path as the weights."
         ) from None
 
 
@@ -83,9 +80,7 @@ def read_tensors(path: Path) -> dict[str, np.ndarray]:
         try:
             return safetensors.numpy.load(path.read_bytes())
         except (safetensors.SafetensorError, KeyError) as error:
-            raise InputError(
-                f"this is not a whole safetensors file of float32 or float16 tensors ({error})"
-            ) from None
+            raise InputError(f"this is not a whole safetensors file of float32 or float16 tensors ({error})") from None
     try:
         import torch  # pyright: ignore[reportMissingImports]
     except ImportError:

@@ -23,19 +23,14 @@ def measure_groups(
     for name, scanpaths in by_name(scanpath for group in groups.values() for scanpath in group).items():
         mask = mask_of(name)
         measures |= {scanpath: behaviour.measure(scanpath, mask, settings) for scanpath in scanpaths}
-    for each, index in zip(
-        measures.values(), behaviour.eye_movement_indices(list(measures.values())), strict=True
-    ):
+    for each, index in zip(measures.values(), behaviour.eye_movement_indices(list(measures.values())), strict=True):
         each["eye_movement_index"] = index
     return {
         label: ScoreTable(
             [scanpath.name for scanpath in group],
             [scanpath.subject for scanpath in group],
             [recording_of(scanpath.name) for scanpath in group],
-            {
-                measure: np.array([measures[scanpath][measure] for scanpath in group])
-                for measure in measures[group[0]]
-            },
+            {measure: np.array([measures[scanpath][measure] for scanpath in group]) for measure in measures[group[0]]},
         )
         for label, group in groups.items()
     }
@@ -43,9 +38,7 @@ def measure_groups(
 
 def pooled_values(scanpaths: Sequence[Scanpath]) -> dict[str, np.ndarray]:
     return {
-        "saccade_amplitude": np.concatenate(
-            [behaviour.saccade_amplitudes(scanpath) for scanpath in scanpaths]
-        ),
+        "saccade_amplitude": np.concatenate([behaviour.saccade_amplitudes(scanpath) for scanpath in scanpaths]),
         "fixation_duration_s": np.concatenate([scanpath.durations_s for scanpath in scanpaths]),
     }
 
@@ -53,9 +46,6 @@ def pooled_values(scanpaths: Sequence[Scanpath]) -> dict[str, np.ndarray]:
 def distributions(scanpaths: Sequence[Scanpath]) -> dict[str, dict[str, float | None]]:
     """Percentiles over all saccades and all fixations."""
     return {
-        name: {
-            f"p{share}": float(np.percentile(values, share)) if len(values) else None
-            for share in _PERCENTILES
-        }
+        name: {f"p{share}": float(np.percentile(values, share)) if len(values) else None for share in _PERCENTILES}
         for name, values in pooled_values(scanpaths).items()
     }

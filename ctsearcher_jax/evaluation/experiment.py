@@ -80,9 +80,7 @@ class Evaluation:
         def run(case: Case) -> dict[str, Any]:
             context = row.predictor.encode(row.inputs(case), case.geometry)
             draws = [
-                row.predictor.sample(
-                    context, case.geometry, case.name, self._readers(case), seed, row.temperature
-                )
+                row.predictor.sample(context, case.geometry, case.name, self._readers(case), seed, row.temperature)
                 for seed in self._seeds(case)
             ]
             truths = (
@@ -108,22 +106,13 @@ class Evaluation:
 
     def _run_reference(self, row: Reference, case: Case) -> _Output:
         count = len(self._readers(case))
-        draws = [
-            row.sample(case.geometry, case.name, count, np.random.default_rng(seed))
-            for seed in self._seeds(case)
-        ]
-        return _Output(
-            draws, row.density and [row.density.bin_log_probs(truth).mean() for truth in case.scanpaths]
-        )
+        draws = [row.sample(case.geometry, case.name, count, np.random.default_rng(seed)) for seed in self._seeds(case)]
+        return _Output(draws, row.density and [row.density.bin_log_probs(truth).mean() for truth in case.scanpaths])
 
     @functools.cached_property
     def _prior_log_probs(self) -> Float[np.ndarray, "truths"]:
         return np.array(
-            [
-                self._prior.bin_log_probs(truth).mean()
-                for case in self.dataset.test
-                for truth in case.scanpaths
-            ]
+            [self._prior.bin_log_probs(truth).mean() for case in self.dataset.test for truth in case.scanpaths]
         )
 
     def _score(self, protocol_name: str, outputs: Sequence[_Output]) -> ScoreTable:
@@ -131,7 +120,7 @@ class Evaluation:
         for draw in range(len(outputs[0].draws or [None])):
             comparisons = [
                 Comparison(
-                    case.recording, case.scanpaths, output.draws and output.draws[draw], self.config.paired
+                    case.recording, case.scanpaths, output.draws[draw] if output.draws else None, self.config.paired
                 )
                 for case, output in zip(cases, outputs, strict=True)
             ]
@@ -173,9 +162,7 @@ def summarise(tables: Tables) -> Results:
         model = rows["model"]
         results[protocol] = {name: table.estimates() for name, table in rows.items()}
         results[protocol] |= {
-            DIFFERENCE + name: model.minus(table).estimates()
-            for name, table in rows.items()
-            if name != "model"
+            DIFFERENCE + name: model.minus(table).estimates() for name, table in rows.items() if name != "model"
         }
         unpooled = dataclasses.replace(
             model,

@@ -47,25 +47,16 @@ class SpatialPrior:
         """Smooths the training fixations, in and across slices, as far as makes the validation set likeliest."""
         bins = likelihood_bins(train[0].grid)
         cells = [count * _REFINEMENT if count > 1 else 1 for count in bins]
-        counts = np.histogramdd(np.concatenate([each.ras_fractions for each in train]), cells, [(0, 1)] * 3)[
-            0
-        ]
+        counts = np.histogramdd(np.concatenate([each.ras_fractions for each in train]), cells, [(0, 1)] * 3)[0]
         visited = tuple(np.concatenate([_bins_of(each, bins) for each in validation]).T)
-        to_bins = [
-            _overlaps(np.linspace(0, 1, count + 1), size) for count, size in zip(bins, cells, strict=True)
-        ]
+        to_bins = [_overlaps(np.linspace(0, 1, count + 1), size) for count, size in zip(bins, cells, strict=True)]
 
         def candidates() -> Iterator[np.ndarray]:
             for xy, z in itertools.product(_BANDWIDTHS, _BANDWIDTHS if bins[2] > 1 else [1]):
-                smoothed = per_axis_product(
-                    counts / counts.sum(), list(map(gaussian_matrix, cells, (xy, xy, z)))
-                )
+                smoothed = per_axis_product(counts / counts.sum(), list(map(gaussian_matrix, cells, (xy, xy, z))))
                 yield from ((1 - share) * smoothed + share / smoothed.size for share in _UNIFORM_SHARES)
 
-        return cls(
-            max(candidates(), key=lambda masses: np.log(per_axis_product(masses, to_bins)[visited]).sum()),
-            bins,
-        )
+        return cls(max(candidates(), key=lambda masses: np.log(per_axis_product(masses, to_bins)[visited]).sum()), bins)
 
     def bin_log_probs(self, scanpath: Scanpath) -> Float[np.ndarray, "n"]:
         """A bin holds whole voxels, as it does for a model, so bins can differ in size."""

@@ -35,17 +35,11 @@ def reference_rows(train: Sequence[Scanpath], prior: SpatialPrior) -> dict[str, 
 
     def sweep(template: Scanpath, _: np.random.Generator) -> np.ndarray:
         heights = (np.arange(len(template)) + 0.5) / len(template)
-        return np.column_stack(
-            [np.tile(centre[:2], (len(template), 1)), 1 - heights if starts_at_top else heights]
-        )
+        return np.column_stack([np.tile(centre[:2], (len(template), 1)), 1 - heights if starts_at_top else heights])
 
     return {
-        "uniform": Reference(
-            train, lambda template, rng: uniform.sample_fractions(len(template), rng), uniform
-        ),
-        "spatial_prior": Reference(
-            train, lambda template, rng: prior.sample_fractions(len(template), rng), prior
-        ),
+        "uniform": Reference(train, lambda template, rng: uniform.sample_fractions(len(template), rng), uniform),
+        "spatial_prior": Reference(train, lambda template, rng: prior.sample_fractions(len(template), rng), prior),
         "slice_sweep": Reference(train, sweep),
         "other_case": Reference(train, lambda template, _: template.ras_fractions),
     }

@@ -81,9 +81,7 @@ def _sequence_scores(
     metric: str,
     labels: Callable[[str], Volume] | None,
 ) -> Float[np.ndarray, "pairs"]:
-    is_prediction = np.concatenate(
-        [np.arange(len(each.scanpaths)) >= len(each.truths) for each in comparisons]
-    )
+    is_prediction = np.concatenate([np.arange(len(each.scanpaths)) >= len(each.truths) for each in comparisons])
     paths, symbols = sequence.padded_for_sequences(paths, is_prediction), []
     fixations = paths.in_lengths()
     for comparison in comparisons:
@@ -138,16 +136,16 @@ def score_comparisons(
             for metric, scores in per_pair.items()
         }
 
-    weights = {}
+    weights: dict[str, np.ndarray] = {}
     if needed & set(SALIENCY_METRICS):
         if protocol.pool_readers:  # One value per volume, shared among its readers.
             pools = [
                 [[start + index for index in pool] for pool in each.pools()]
                 for start, each in zip(starts, comparisons, strict=False)
             ]
-            maps = score_maps(
-                paths, [pool[0] for pool in pools], [pool[1] for pool in pools], range(len(pools))
-            )[volume_of]
+            maps = score_maps(paths, [pool[0] for pool in pools], [pool[1] for pool in pools], range(len(pools)))[
+                volume_of
+            ]
             weights = dict.fromkeys(SALIENCY_METRICS, 1 / counts[volume_of])
         else:
             maps = score_maps(paths, [[truth] for truth in truths], partners, volume_of.tolist())
@@ -156,7 +154,7 @@ def score_comparisons(
     table = ScoreTable(
         [scanpaths[truth].name for truth in truths],
         [scanpaths[truth].subject for truth in truths],
-        [comparisons[volume].recording for volume in volume_of],
+        [comparisons[volume].recording for volume in volume_of.tolist()],
         {metric: values[metric] for metric in metrics},
         weights,
     )

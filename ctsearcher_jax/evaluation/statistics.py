@@ -19,11 +19,7 @@ class Estimate(TypedDict):
 
 @functools.lru_cache(maxsize=2)
 def _resamples(groups: int) -> Float[np.ndarray, "draws groups"]:
-    return (
-        np.random.default_rng(0)
-        .multinomial(groups, np.full(groups, 1 / groups), BOOTSTRAP_DRAWS)
-        .astype(float)
-    )
+    return np.random.default_rng(0).multinomial(groups, np.full(groups, 1 / groups), BOOTSTRAP_DRAWS).astype(float)
 
 
 def estimate(
@@ -78,8 +74,7 @@ class ScoreTable:
     def mean(tables: Sequence["ScoreTable"]) -> "ScoreTable":
         """Of repeated scorings of the same true scanpaths, leaving out what is NaN."""
         stacked = {
-            metric: np.ma.masked_invalid([table.values[metric] for table in tables])
-            for metric in tables[0].values
+            metric: np.ma.masked_invalid([table.values[metric] for table in tables]) for metric in tables[0].values
         }
         return dataclasses.replace(
             tables[0], values={metric: each.mean(axis=0).filled(np.nan) for metric, each in stacked.items()}

@@ -21,9 +21,7 @@ def formatted(estimate: Estimate | None) -> str:
         return "-"
     numbers = [estimate["mean"], *(estimate["ci95"] or ())]
     largest = max(map(abs, numbers))
-    mean, *interval = (
-        f"{number:z.{3 if largest < 10 else 2 if largest < 100 else 1}f}" for number in numbers
-    )
+    mean, *interval = (f"{number:z.{3 if largest < 10 else 2 if largest < 100 else 1}f}" for number in numbers)
     return f"{mean} [{', '.join(interval)}]" if interval else mean
 
 
@@ -34,9 +32,7 @@ class Table:
     rows: Sequence[Sequence[str]]
 
     @classmethod
-    def of(
-        cls, caption: str, columns: Mapping[str, Mapping[str, Estimate]], corner: str = "metric"
-    ) -> "Table":
+    def of(cls, caption: str, columns: Mapping[str, Mapping[str, Estimate]], corner: str = "metric") -> "Table":
         """One line per metric, since there are more metrics than a page has columns."""
         metrics = dict.fromkeys(metric for column in columns.values() for metric in column)
         return cls(
@@ -60,9 +56,7 @@ class Table:
 
         def escaped(text: str) -> str:
             return re.sub(
-                r"[\\~^<>|&%$#_{}]",
-                lambda match: _LATEX.get(match[0], "\\" + match[0]),
-                " ".join(text.split()),
+                r"[\\~^<>|&%$#_{}]", lambda match: _LATEX.get(match[0], "\\" + match[0]), " ".join(text.split())
             )
 
         header, *rows = (" & ".join(map(escaped, row)) + r" \\" for row in (self.header, *self.rows))

@@ -21,9 +21,7 @@ class VolumeFolder:
 
     def _path(self, name: str) -> Path:
         if name not in self._files:
-            raise InputError(
-                f"{self._folder} has no volume named {name}. It has: {abridged(self._files) or 'none'}."
-            )
+            raise InputError(f"{self._folder} has no volume named {name}. It has: {abridged(self._files) or 'none'}.")
         return self._files[name]
 
     def read(self, name: str) -> Volume:
@@ -36,17 +34,13 @@ def space_of(
     if shape is not None:
         return Geometry.from_spacing(shape, spacing_mm)
     if volumes is None or spacing_mm is not None:
-        raise InputError(
-            "give either --volumes, whose files hold their spacing, or --shape with or without --spacing"
-        )
+        raise InputError("give either --volumes, whose files hold their spacing, or --shape with or without --spacing")
     return VolumeFolder(volumes)
 
 
 def placed(scanpaths: Sequence[Scanpath], space: VolumeFolder | Geometry, source: str) -> list[Scanpath]:
     with located(source):
-        return [
-            each.on(space if isinstance(space, Geometry) else space.geometry(each.name)) for each in scanpaths
-        ]
+        return [each.on(space if isinstance(space, Geometry) else space.geometry(each.name)) for each in scanpaths]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,10 +73,9 @@ def match_files(truth: str, predicted: str, space: VolumeFolder | Geometry, betw
         for side, names in unmatched.items()
         if names
     ]
-    if outside := sum(
-        path.num_outside for each in comparisons for path in (*each.truths, *(each.predictions or ()))
-    ):
+    if outside := sum(path.num_outside for each in comparisons for path in (*each.truths, *(each.predictions or ()))):
         notes.append(
-            f"{outside} fixations lie up to a voxel outside their volume: standard clamps them, and the other protocols take them as given."
+            f"{outside} fixations lie up to a voxel outside their volume: "
+            "standard clamps them, and the other protocols take them as given."
         )
     return Matched(comparisons, notes)

@@ -15,6 +15,7 @@ from ctsearcher_jax.errors import InputError
 from ctsearcher_jax.files import PathLike, atomic
 from ctsearcher_jax.volume import Geometry, Volume
 
+_DAMAGE: tuple[Any, ...] = (EOFError, OSError, isal_zlib.error, HeaderDataError, WrapStructError)
 _MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
 
 
@@ -40,16 +41,14 @@ def _image(path: Path) -> Iterator[tuple[Any, Any]]:
             if kind is None:
                 raise InputError("this is not a NIfTI file")
             yield kind.from_file_map(kind.make_file_map({"image": stream}), mmap=False), stream
-        except (EOFError, OSError, isal_zlib.error, HeaderDataError, WrapStructError) as error:
+        except _DAMAGE as error:
             cause = str(error).splitlines()[0]
             raise InputError(f"the file is truncated or damaged ({cause}). Copy it again.") from None
 
 
 def _geometry(image: Any) -> Geometry:
     if any(size != 1 for size in image.shape[3:]):
-        raise InputError(
-            f"it has shape {image.shape}, but a volume has three axes. Save each one separately."
-        )
+        raise InputError(f"it has shape {image.shape}, but a volume has three axes. Save each one separately.")
     if not (image.header["sform_code"] or image.header["qform_code"]):
         raise InputError("it has no orientation (sform and qform are unset). Save it with its affine.")
     scale = _MM_PER_UNIT.get(image.header.get_xyzt_units()[0], 1.0)

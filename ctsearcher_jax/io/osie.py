@@ -15,15 +15,9 @@ def read_osie_fixations(path: Path) -> list[Scanpath]:
     from scipy.io import matlab  # Slow to import, and needed by this format alone.
 
     try:
-        images = np.atleast_1d(
-            matlab.loadmat(io.BytesIO(path.read_bytes()), simplify_cells=True)["fixations"]
-        )
+        images = np.atleast_1d(matlab.loadmat(io.BytesIO(path.read_bytes()), simplify_cells=True)["fixations"])
         columns = [
-            (
-                image["img"],
-                number,
-                [np.atleast_1d(subject[key]) for key in ("fix_x", "fix_y", "fix_duration")],
-            )
+            (image["img"], number, [np.atleast_1d(subject[key]) for key in ("fix_x", "fix_y", "fix_duration")])
             for image in images
             for number, subject in enumerate(np.atleast_1d(image["subjects"]))
         ]

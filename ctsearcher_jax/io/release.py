@@ -39,13 +39,9 @@ def _record(entry: Any) -> Record:
         raise InputError(f"X, Y, Z and T of {name} must be lists of numbers")
     if len({len(fields[key]) for key in "xyzt"}) > 1:
         lengths = ", ".join(f"{key.upper()} has {len(fields[key])}" for key in "xyzt")
-        raise InputError(
-            f"the lists of {name} differ in length: {lengths}. Each needs one value per fixation."
-        )
+        raise InputError(f"the lists of {name} differ in length: {lengths}. Each needs one value per fixation.")
     if _label(fields.get("length", len(fields["x"]))) != str(len(fields["x"])):
-        raise InputError(
-            f"{name} has length {fields['length']} but {len(fields['x'])} fixations. Correct one."
-        )
+        raise InputError(f"{name} has length {fields['length']} but {len(fields['x'])} fixations. Correct one.")
     fixations = np.array(list(zip(*(fields[key] for key in "xyzt"), strict=True)), object)
     findings = fields.get("findings", [])
     return Record(

@@ -55,9 +55,7 @@ def _find_columns(keys: list[str]) -> dict[str, int]:
         if column in _COLUMNS and columns.setdefault(column, index) != index:
             raise InputError(f"columns {columns[column] + 1} and {index + 1} both give {column}. Keep one.")
     if missing := [column for column in _COLUMNS if column not in columns]:
-        raise InputError(
-            f"there is no column {missing[0]}. The columns are name, subject, x, y, z, duration_s."
-        )
+        raise InputError(f"there is no column {missing[0]}. The columns are name, subject, x, y, z, duration_s.")
     return columns
 
 
@@ -116,9 +114,7 @@ def _parse(text: str) -> list[Scanpath]:
             raise InputError(f"line {reader.line_num} has {len(row)} cells, but the header has {len(keys)}")
         name, subject = volume_name(_label(row[columns["name"]])), _label(row[columns["subject"]])
         if not (name and subject):
-            raise InputError(
-                f"line {reader.line_num} lacks its {'subject' if name else 'name'}. Fill in every row."
-            )
+            raise InputError(f"line {reader.line_num} lacks its {'subject' if name else 'name'}. Fill in every row.")
         rows_of.setdefault((name, subject), []).append(len(lines))
         lines.append(reader.line_num)
         cells += [row[index] for index in numeric_at]
@@ -133,8 +129,7 @@ def write_csv(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[obj
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(header)
     writer.writerows(
-        [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row]
-        for row in rows
+        [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row] for row in rows
     )
     write_text(Path(path), text.getvalue())
 

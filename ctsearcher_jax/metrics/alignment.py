@@ -66,14 +66,10 @@ def best_alignment(
     """
     # Totals are integers, in the finest power of two that cannot overflow. Float32 would drift.
     headroom = 2.0**30 / (substitution.best * jnp.maximum(num_rows, 1).astype(jnp.float32))
-    scale = (jnp.int32(1) << (31 - lax.clz(jnp.minimum(headroom, 2.0**22).astype(jnp.int32)))).astype(
-        jnp.float32
-    )
+    scale = (jnp.int32(1) << (31 - lax.clz(jnp.minimum(headroom, 2.0**22).astype(jnp.int32)))).astype(jnp.float32)
     in_rows = jnp.pad(jnp.where(jnp.arange(len(rows)) < num_rows, scale, 0), _LANES + 1)
     rows = jnp.pad(rows, _LANES + 1)
-    blocks = jnp.pad(
-        jnp.where(jnp.arange(len(blocks))[:, None] < num_blocks, blocks, 0), ((0, _LANES), (0, 0))
-    )
+    blocks = jnp.pad(jnp.where(jnp.arange(len(blocks))[:, None] < num_blocks, blocks, 0), ((0, _LANES), (0, 0)))
 
     def sweep(rows: Array, in_rows: Array, num_rows: Array, blocks: Array, num_blocks: Array) -> Array:
         def strip(index: Array, edge: Array) -> Array:

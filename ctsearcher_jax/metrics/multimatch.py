@@ -30,18 +30,16 @@ def cheapest_path(
     lanes = 64 if size > 64 else 32
     steps_per_strip = size + lanes + 2
 
-    def sweep(first: Array, first_length: Array, second: Array, second_length: Array) -> tuple[Array, Array]:
+    def sweep(
+        first: list[Array], first_length: Array, second: list[Array], second_length: Array
+    ) -> tuple[Array, Array]:
         def strip(index: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
             edge, moves = state
             # The last lane is the leftmost column, so that a diagonal reads `first` forwards.
             columns = [read(axis, index * lanes, lanes)[::-1] for axis in second]
 
-            def diagonal(
-                step: Array, above: Array, corner: Array, edge: Array, moves: Array
-            ) -> tuple[Array, ...]:
-                cost = jnp.sqrt(
-                    sum((read(a, step + 1, lanes) - b) ** 2 for a, b in zip(first, columns, strict=True))
-                )
+            def diagonal(step: Array, above: Array, corner: Array, edge: Array, moves: Array) -> tuple[Array, ...]:
+                cost = jnp.sqrt(sum((read(a, step + 1, lanes) - b) ** 2 for a, b in zip(first, columns, strict=True)))
                 left = write(jnp.zeros(lanes + 8, cost.dtype), above, 0)
                 left = write(left, read(edge, step + lanes, 1), lanes)[1 : lanes + 1]
                 side = jnp.minimum(above, left)
@@ -55,9 +53,7 @@ def cheapest_path(
 
             unreached = jnp.full(lanes, jnp.inf, edge.dtype)
             corner = jnp.where((jnp.arange(lanes) == lanes - 1) & (index == 0), 0, unreached)
-            return lax.fori_loop(
-                0, (first_length + lanes) // 2, two_diagonals, (unreached, corner, edge, moves)
-            )[2:]
+            return lax.fori_loop(0, (first_length + lanes) // 2, two_diagonals, (unreached, corner, edge, moves))[2:]
 
         edge = jnp.full(size + 2 * lanes + 2, jnp.inf, first[0].dtype)
         moves = lax.empty((-(-size // lanes) * steps_per_strip, lanes), jnp.int8)
@@ -68,12 +64,7 @@ def cheapest_path(
             index, column = lax.div(j, jnp.int32(lanes)), j & (lanes - 1)
             at = (index * steps_per_strip + i + column, lanes - 1 - column)
             move = lax.dynamic_slice(moves, at, (1, 1), allow_negative_indices=False)[0, 0]
-            return (
-                i - (move != _SECOND),
-                j - (move != _FIRST),
-                count + 1,
-                write(path, jnp.stack([i, j])[None], count),
-            )
+            return (i - (move != _SECOND), j - (move != _FIRST), count + 1, write(path, jnp.stack([i, j])[None], count))
 
         start = (first_length - 1, second_length - 1, jnp.int32(0), jnp.zeros((2 * size, 2), jnp.int32))
         _, _, count, path = lax.while_loop(lambda state: (state[0] >= 0) & (state[1] >= 0), step_back, start)
@@ -88,17 +79,13 @@ def _norm(vectors: Float[np.ndarray, "n 3"]) -> Float[np.ndarray, "n"]:
     return np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
 
 
-def angle_between(
-    first: Float[np.ndarray, "n 3"], second: Float[np.ndarray, "n 3"]
-) -> Float[np.ndarray, "n"]:
+def angle_between(first: Float[np.ndarray, "n 3"], second: Float[np.ndarray, "n 3"]) -> Float[np.ndarray, "n"]:
     """In radians. A zero vector is at a right angle to any other, and parallel to itself."""
     first, second = (vectors / np.maximum(_norm(vectors), 1e-300)[:, None] for vectors in (first, second))
     return 2 * np.arctan2(_norm(first - second), _norm(first + second))
 
 
-def _turn(
-    first: Float[np.ndarray, "n 3"], second: Float[np.ndarray, "n 3"], rule: str
-) -> Float[np.ndarray, "n"]:
+def _turn(first: Float[np.ndarray, "n 3"], second: Float[np.ndarray, "n 3"], rule: str) -> Float[np.ndarray, "n"]:
     if rule == "angle":
         return angle_between(first, second)
 
@@ -123,10 +110,7 @@ def _medians(values: Float[np.ndarray, "total parts"], counts: Int[np.ndarray, "
 
 
 def multimatch(
-    fixations: Ragged,
-    pairs: Int[np.ndarray, "pairs 2"],
-    diagonals: Float[np.ndarray, "pairs"],
-    direction: str,
+    fixations: Ragged, pairs: Int[np.ndarray, "pairs 2"], diagonals: Float[np.ndarray, "pairs"], direction: str
 ) -> Float[np.ndarray, "pairs 5"]:
     """The similarities of PARTS, from 0 to 1, higher is closer; NaN if a path has under 3 fixations."""
     positions, durations = np.ascontiguousarray(fixations.values[:, :3]), fixations.values[:, 3].copy()
@@ -143,9 +127,7 @@ def multimatch(
         )
         paths, counts = call_on_cpu(cheapest_path, (), first, first_lengths - 1, second, second_lengths - 1)
         paths, counts = paths[: len(indices)], counts[: len(indices)]
-        steps = paths[np.arange(2 * size) < counts[:, None]] + np.repeat(
-            fixations.starts[pairs[indices]], counts, 0
-        )
+        steps = paths[np.arange(2 * size) < counts[:, None]] + np.repeat(fixations.starts[pairs[indices]], counts, 0)
         i, j = steps.T
         first, second = saccades.values.take(i, 0), saccades.values.take(j, 0)
         differences = [

@@ -49,9 +49,7 @@ def call_on_cpu(kernel: Callable[..., Any], settings: tuple[Any, ...], *batch: n
 
 
 def for_each_bucket(
-    lengths: Int[np.ndarray, "pairs"],
-    buckets: Sequence[tuple[int, int]],
-    work: Callable[[np.ndarray, int, int], None],
+    lengths: Int[np.ndarray, "pairs"], buckets: Sequence[tuple[int, int]], work: Callable[[np.ndarray, int, int], None]
 ) -> None:
     """Calls `work(indices, batch, size)` with the first (size, batch) of `buckets` that fits each pair."""
     bucket_of = np.searchsorted([size for size, _ in buckets], lengths)

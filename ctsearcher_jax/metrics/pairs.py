@@ -23,28 +23,21 @@ def _per_pair(value: Any, argument: str, num_pairs: int) -> list[tuple[float, ..
         return [None] * num_pairs
     try:
         return [
-            tuple(row)
-            for row in np.broadcast_to(np.asarray(value, float), (num_pairs, np.shape(value)[-1])).tolist()
+            tuple(row) for row in np.broadcast_to(np.asarray(value, float), (num_pairs, np.shape(value)[-1])).tolist()
         ]
     except (IndexError, TypeError, ValueError):
-        raise InputError(
-            f"`{argument}` must be three numbers, or three for each of the {num_pairs} pairs"
-        ) from None
+        raise InputError(f"`{argument}` must be three numbers, or three for each of the {num_pairs} pairs") from None
 
 
 def _placed(truths: Sequence[Any], predictions: Sequence[Any], shape: Any, spacing_mm: Any) -> list[Scanpath]:
     """Each pair's truth and prediction in turn, as Scanpaths on one geometry."""
     if shape is None and spacing_mm is not None:
         raise InputError("`spacing_mm` goes with `shape`. A Scanpath with a geometry needs neither.")
-    given = zip(
-        _per_pair(shape, "shape", len(truths)), _per_pair(spacing_mm, "spacing_mm", len(truths)), strict=True
-    )
+    given = zip(_per_pair(shape, "shape", len(truths)), _per_pair(spacing_mm, "spacing_mm", len(truths)), strict=True)
     geometry_of = functools.cache(Geometry.from_spacing)
     scanpaths = []
     for index, (truth, prediction, (sizes, steps)) in enumerate(zip(truths, predictions, given, strict=True)):
-        carried = [
-            each.geometry for each in (truth, prediction) if isinstance(each, Scanpath) and each.geometry
-        ]
+        carried = [each.geometry for each in (truth, prediction) if isinstance(each, Scanpath) and each.geometry]
         if not carried and sizes is None:
             raise InputError(f"pair {index} has no geometry. Pass `shape`, the volume's size in voxels.")
         geometry = carried[0] if carried else geometry_of(sizes, steps)
@@ -53,9 +46,7 @@ def _placed(truths: Sequence[Any], predictions: Sequence[Any], shape: Any, spaci
             and sizes in (None, geometry.shape)
             and (steps is None or np.allclose(steps, geometry.spacing, rtol=1e-3))
         ):
-            raise InputError(
-                f"pair {index}: its scanpaths, `shape` and `spacing_mm` must all agree with {geometry}"
-            )
+            raise InputError(f"pair {index}: its scanpaths, `shape` and `spacing_mm` must all agree with {geometry}")
         for role, each in (("truth", truth), ("prediction", prediction)):
             with located(f"{role} {index}"):
                 if not isinstance(each, Scanpath):
@@ -86,9 +77,7 @@ def score_pairs(
     """
     protocol = find_protocol(protocol)
     if unknown := [metric for metric in metrics if metric not in PAIR_METRICS]:
-        raise InputError(
-            f"there is no metric {unknown[0]!r} of a pair. Choose from {', '.join(PAIR_METRICS)}."
-        )
+        raise InputError(f"there is no metric {unknown[0]!r} of a pair. Choose from {', '.join(PAIR_METRICS)}.")
     if len(truths) != len(predictions):
         raise InputError(
             f"there are {len(truths)} truths but {len(predictions)} predictions. Give one of each per pair."
@@ -111,9 +100,7 @@ def score_framed(
         scores["scanmatch"] = alignment.similarity(paths.scanmatch_symbols(), pairs, nearness)
     if "scanmatch_duration" in metrics:
         repeats = np.round(paths.symbol_counts()).astype(np.int64)
-        scores["scanmatch_duration"] = alignment.similarity(
-            paths.scanmatch_symbols(), pairs, nearness, repeats
-        )
+        scores["scanmatch_duration"] = alignment.similarity(paths.scanmatch_symbols(), pairs, nearness, repeats)
     if "sed" in metrics:
         scores["sed"] = alignment.edit_distance(paths.sed_symbols(), pairs)
     if set(metrics) & set(MULTIMATCH_METRICS):

@@ -113,9 +113,7 @@ class Framed:
             return cls(fixations, [geometry.ras for geometry in geometries], protocol)
         shapes = np.array([geometry.shape for geometry in geometries])
         if protocol.canvas[2] == 1 and (shapes[:, 2] > 1).any():
-            raise InputError(
-                f"the {protocol.name} protocol is for images, of depth 1. Use standard for volumes."
-            )
+            raise InputError(f"the {protocol.name} protocol is for images, of depth 1. Use standard for volumes.")
         stretch = fixations.spread(protocol.canvas / shapes) * (np.array(protocol.canvas) > 1)
         # Rounding undoes the last bit lost to the 0-based detour, which truncation would make a whole pixel.
         fixations.values[:, :3] = np.round(fixations.values[:, :3] + protocol.index_base, 10) * stretch
@@ -140,9 +138,7 @@ class Framed:
     def sed_symbols(self) -> Ragged:
         sizes = self.protocol.sed_cell_sizes
         cells = self.cells((5, 5, 5)) if sizes is None else np.trunc(self.fixations.values[:, :3]) // sizes
-        return self.fixations.holding(
-            np.floor(cells * self.protocol.sed_strides).sum(axis=1).astype(np.int64)
-        )
+        return self.fixations.holding(np.floor(cells * self.protocol.sed_strides).sum(axis=1).astype(np.int64))
 
     def symbol_counts(self) -> Float[np.ndarray, "total"]:
         """Each duration in units of `symbol_ms`, from whole milliseconds, not yet rounded."""

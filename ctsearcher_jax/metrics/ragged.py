@@ -35,9 +35,7 @@ class Ragged:
         """Each value's index within its sequence."""
         return np.arange(len(self.values)) - self.spread(self.starts)
 
-    def sums(
-        self, counts: Int[np.ndarray, "total"] | Bool[np.ndarray, "total"]
-    ) -> Int[np.ndarray, "sequences"]:
+    def sums(self, counts: Int[np.ndarray, "total"] | Bool[np.ndarray, "total"]) -> Int[np.ndarray, "sequences"]:
         running = np.concatenate([[0], np.cumsum(counts)])
         return running[self.starts + self.lengths] - running[self.starts]
 
@@ -47,9 +45,7 @@ class Ragged:
     def repeat(self, counts: Int[np.ndarray, "total"]) -> "Ragged":
         return Ragged(np.repeat(self.values, counts, axis=0), self.sums(counts))
 
-    def padded(
-        self, indices: Int[np.ndarray, "chosen"], batch: int, size: int
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def padded(self, indices: Int[np.ndarray, "chosen"], batch: int, size: int) -> tuple[np.ndarray, np.ndarray]:
         """The chosen sequences as `batch` rows of `size`, and their lengths. Spare rows are empty."""
         rows = np.zeros((batch, size, *self.values.shape[1:]), self.values.dtype)
         lengths = np.zeros(batch, np.int32)

@@ -1,5 +1,7 @@
 """ScanMatch inside a training step: the same kernel, with its strings made on the device."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
@@ -10,7 +12,7 @@ from ctsearcher_jax.runtime import map_or_vmap
 
 # Arrays need a size, so a path's gaze beyond this mean duration times the padded length is cut.
 _MAX_MEAN_DURATION_MS = 3200
-PaddedPaths = tuple[Float[Array, "paths steps 3"], Float[Array, "paths steps"], Int[Array, "paths"]]
+PaddedPaths = tuple[Float[Array, "_paths steps 3"], Float[Array, "_paths steps"], Int[Array, "_paths"]]
 
 
 def _strings(symbols: Array, repeats: Array, size: int, block_size: int) -> tuple[Array, Array, Array, Array]:
@@ -38,17 +40,10 @@ def scanmatch_matrix(
         repeats = jnp.round(milliseconds / protocol.symbol_ms).astype(jnp.int32) if with_duration else 1
         size = len(cells) * (_MAX_MEAN_DURATION_MS // protocol.symbol_ms if with_duration else 1)
         return _strings(
-            (cells << jnp.array([0, 8, 16])).sum(axis=-1),
-            repeats * (jnp.arange(len(cells)) < length),
-            size,
-            block_size,
+            (cells << jnp.array([0, 8, 16])).sum(axis=-1), repeats * (jnp.arange(len(cells)) < length), size, block_size
         )
 
     rows, columns = jax.vmap(strings)(*first), jax.vmap(strings)(*second)
-    totals = map_or_vmap(
-        lambda row: map_or_vmap(
-            lambda column: best_alignment(*row, *column, nearness, block_size), columns[2:]
-        ),
-        rows[:2],
-    )
+    align = functools.partial(best_alignment, substitution=nearness, block_size=block_size)
+    totals = map_or_vmap(lambda row: map_or_vmap(lambda column: align(*row, *column), columns[2:]), rows[:2])
     return totals / (nearness.best * jnp.maximum(jnp.maximum(rows[1][:, None], columns[1]), 1))

@@ -21,12 +21,10 @@ def _areas_under_roc(
     values: Float[Array, "cells"], fixated: Int[Array, "size"], count: Int[Array, ""], levels: int | None
 ) -> Float[Array, "cells"]:
     """For each cell as the negative, the share of fixations that outrank it. Ties count half."""
-    if levels is not None:
-        values = jnp.minimum(jnp.floor(values * levels), levels - 1)
-    else:  # Values that differ only by rounding are ties.
-        values = values.astype(jnp.float32)
+    # In float32, values that differ only by rounding are ties.
+    values = values.astype(jnp.float32) if levels is None else jnp.minimum(jnp.floor(values * levels), levels - 1)
     positives = jnp.sort(jnp.where(jnp.arange(len(fixated)) < count, values[fixated], jnp.inf))
-    below = sum(jnp.searchsorted(positives, values, side) for side in ("left", "right"))
+    below = jnp.searchsorted(positives, values, "left") + jnp.searchsorted(positives, values, "right")
     return 1 - below.astype(float) / (2 * count)
 
 
@@ -54,21 +52,14 @@ def saliency_scores(
     kl = (truth * jnp.log(_EPSILON + truth / (saliency + _EPSILON))).sum()
     areas = _areas_under_roc(saliency / saliency.max(), fixated, count, protocol.auc_levels)
     auc = areas.mean()
-    if (
-        protocol.auc_levels is not None
-    ):  # Thresholds make the scale matter, and the published sAUC uses another.
-        areas = _areas_under_roc(
-            (saliency - saliency.min()) / jnp.ptp(saliency), fixated, count, protocol.auc_levels
-        )
+    if protocol.auc_levels is not None:  # Thresholds make the scale matter, and the published sAUC uses another.
+        areas = _areas_under_roc((saliency - saliency.min()) / jnp.ptp(saliency), fixated, count, protocol.auc_levels)
     scores = jnp.stack([cc, nss, kl, auc, (areas * negatives).sum() / negatives.sum()])
     return jnp.where((count > 0) & (predicted.sum() > 0), scores, jnp.nan)
 
 
 def score_maps(
-    paths: Framed,
-    truths: Sequence[Sequence[int]],
-    predictions: Sequence[Sequence[int]],
-    volumes: Sequence[int],
+    paths: Framed, truths: Sequence[Sequence[int]], predictions: Sequence[Sequence[int]], volumes: Sequence[int]
 ) -> Float[np.ndarray, "maps 5"]:
     """Scores pools of paths against pools of paths. sAUC's negatives are the truths on the other `volumes`."""
     protocol = paths.protocol
@@ -78,11 +69,9 @@ def score_maps(
 
     def pooled(pools: Sequence[Sequence[int]], shift: int) -> Ragged:
         cells = paths.fixations.holding(
-            np.ravel_multi_index(tuple(paths.cells(grid, shift).T), grid).astype(np.int32)
+            np.asarray(np.ravel_multi_index(tuple(paths.cells(grid, shift).T), grid), np.int32)
         )
-        return Ragged.of(
-            [np.concatenate([cells.values[:0], *(cells[index] for index in pool)]) for pool in pools]
-        )
+        return Ragged.of([np.concatenate([cells.values[:0], *(cells[index] for index in pool)]) for pool in pools])
 
     # The published 2D code takes the truth's pixels as 1-based, and the prediction's as 0-based.
     true_cells, predicted_cells = pooled(truths, -protocol.index_base), pooled(predictions, 0)
@@ -95,9 +84,7 @@ def score_maps(
         for row, index in enumerate(indices):
             predicted[row] = np.bincount(predicted_cells[index], minlength=num_cells)
             here = np.bincount(true_cells.values[volume_of_cell == volumes[index]], minlength=num_cells)
-            negatives[row] = (
-                (everywhere > 0) & (here == 0) if protocol.distinct_negatives else everywhere - here
-            )
+            negatives[row] = (everywhere > 0) & (here == 0) if protocol.distinct_negatives else everywhere - here
         inputs = predicted.reshape(batch, *grid), *true_cells.padded(indices, batch, size), negatives
         scores[indices] = call_on_cpu(saliency_scores, (protocol,), *inputs)[: len(indices)]
 

@@ -79,9 +79,7 @@ def labels_at(paths: Framed, index: int, geometry: Geometry, labels: Volume) -> 
         to_map = Geometry(labels.geometry.shape, np.linalg.solve(labels.affine, geometry.affine))
         on_map = to_map.positions_to_world(stored)
         if (np.abs(on_map - labels.geometry.nearest_voxels(on_map)) > 1.5 * np.max(to_map.spacing) + 1).any():
-            raise InputError(
-                f"the label map {labels.name} does not cover the gaze. It must lie where its volume does."
-            )
+            raise InputError(f"the label map {labels.name} does not cover the gaze. It must lie where its volume does.")
     else:
         on_map = (stored + 0.5) * labels.geometry.shape / geometry.shape - 0.5
     return labels.voxels[(*labels.geometry.nearest_voxels(on_map).T, 0)].astype(np.int64)
@@ -91,9 +89,7 @@ def padded_for_sequences(paths: Framed, is_prediction: np.ndarray) -> Framed:
     return paths.extended(MIN_FIXATIONS * is_prediction) if paths.protocol.padding == "all" else paths
 
 
-def sequence_score(
-    paths: Framed, symbols: Ragged, pairs: Int[np.ndarray, "pairs 2"]
-) -> Float[np.ndarray, "pairs"]:
+def sequence_score(paths: Framed, symbols: Ragged, pairs: Int[np.ndarray, "pairs 2"]) -> Float[np.ndarray, "pairs"]:
     """From 0 to 1, higher is closer. Each symbol is repeated by its fixation's duration."""
     repeats = np.floor(paths.symbol_counts()).astype(np.int64)
     if (limit := paths.protocol.sequence_max_fixations) is not None:

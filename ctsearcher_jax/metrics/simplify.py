@@ -17,24 +17,20 @@ def _every_other(candidates: Bool[np.ndarray, "n"]) -> Bool[np.ndarray, "n"]:
 
 
 def simplify(
-    scanpath: Scanpath,
-    max_duration_s: float = 0.3,
-    max_angle_deg: float = 45.0,
-    max_amplitude_share: float = 0.1,
+    scanpath: Scanpath, max_duration_s: float = 0.3, max_angle_deg: float = 45.0, max_amplitude_share: float = 0.1
 ) -> Scanpath:
     """Drops fixations between merged saccades, until nothing changes. The first and last always stay.
 
     Angles and amplitudes are in voxels, and the amplitude is a share of the volume's diagonal in voxels,
-    as in the CT-ScanGaze paper. Only a fixation briefer than `max_duration_s` lets a saccade merge.
+    as in the CT-ScanGaze paper. Saccades in one direction merge across a fixation briefer than
+    `max_duration_s`; a short saccade merges with the next if the fixation at either end of it is.
     """
     max_amplitude = max_amplitude_share * dataclasses.replace(scanpath.grid, affine=None).diagonal
 
     def by_direction(fixations: np.ndarray) -> np.ndarray:
         saccades = np.diff(fixations[:, :3], axis=0)
-        moves = saccades.any(axis=1)
-        straight = (
-            (angle_between(saccades[:-1], saccades[1:]) < np.radians(max_angle_deg)) & moves[:-1] & moves[1:]
-        )
+        moves = np.linalg.norm(saccades, axis=1) > 0
+        straight = (angle_between(saccades[:-1], saccades[1:]) < np.radians(max_angle_deg)) & moves[:-1] & moves[1:]
         return _every_other(straight & (fixations[1:-1, 3] < max_duration_s))
 
     def by_amplitude(fixations: np.ndarray) -> np.ndarray:

@@ -25,13 +25,7 @@ def attention(
     query /= math.sqrt(depth)
     if dtype == jnp.bfloat16 and platform() == "tpu":
         kernel = splash_attention
-    elif (
-        dtype == jnp.bfloat16
-        and platform() == "gpu"
-        and depth % 8 == 0
-        and depth <= 128
-        and _has_cudnn_attention()
-    ):
+    elif dtype == jnp.bfloat16 and platform() == "gpu" and depth % 8 == 0 and depth <= 128 and _has_cudnn_attention():
         kernel = fused_attention
     else:
         return chunked_attention(query, key, value, causal, dtype)
@@ -44,9 +38,7 @@ def _has_cudnn_attention() -> bool:
     return "cuda" in device.client.platform_version.lower() and float(device.compute_capability) >= 8
 
 
-def _padded(
-    array: Float[Array, "batch tokens heads depth"], multiple: int
-) -> Float[Array, "batch padded heads depth"]:
+def _padded(array: Float[Array, "batch tokens heads depth"], multiple: int) -> Float[Array, "batch padded heads depth"]:
     return jnp.pad(array, ((0, 0), (0, -array.shape[1] % multiple), (0, 0), (0, 0)))
 
 
@@ -77,17 +69,10 @@ def splash_attention(query: Array, key: Array, value: Array, causal: bool, inter
     sizes = query.shape[2], key.shape[2]
     rows, columns = (next(block for block in (512, 384, 256, 128) if size % block == 0) for size in sizes)
     blocks = splash.BlockSizes(
-        block_q=rows,
-        block_kv=columns,
-        block_q_dkv=rows,
-        block_kv_dkv=columns,
-        block_q_dq=rows,
-        block_kv_dq=columns,
+        block_q=rows, block_kv=columns, block_q_dkv=rows, block_kv_dkv=columns, block_q_dq=rows, block_kv_dq=columns
     )
     mask = splash.MultiHeadMask([splash.CausalMask(sizes) if causal else splash.FullMask(sizes)] * heads)
     kernel = splash.make_splash_mha_single_device(mask, block_sizes=blocks, interpret=interpret)
-    segments = splash.SegmentIds(
-        jnp.zeros(sizes[0], jnp.int32), (jnp.arange(sizes[1]) >= keys).astype(jnp.int32)
-    )
+    segments = splash.SegmentIds(jnp.zeros(sizes[0], jnp.int32), (jnp.arange(sizes[1]) >= keys).astype(jnp.int32))
     output = jax.vmap(functools.partial(kernel, segment_ids=segments))(query, key, value)
     return jnp.asarray(output).swapaxes(1, 2)[:, :queries]

@@ -35,9 +35,7 @@ class Paths(NamedTuple):
         return readers.index(reader) + 1 if reader in readers else 0
 
     @classmethod
-    def of(
-        cls, scanpaths: Sequence[Scanpath], slots: int, steps: int, readers: Sequence[str] = ()
-    ) -> "Paths":
+    def of(cls, scanpaths: Sequence[Scanpath], slots: int, steps: int, readers: Sequence[str] = ()) -> "Paths":
         """One volume's scanpaths, without a batch axis."""
         paths = cls(
             np.zeros((slots, steps, 3), np.float32),
@@ -106,11 +104,7 @@ class Model(nnx.Module):
 
     @abc.abstractmethod
     def sample(
-        self,
-        context: Any,
-        keys: Key[Array, "batch paths"],
-        readers: Int[Array, "batch paths"],
-        temperature: Any,
+        self, context: Any, keys: Key[Array, "batch paths"], readers: Int[Array, "batch paths"], temperature: Any
     ) -> Paths:
         """One scanpath per key, which depends on no other key."""
 

@@ -28,9 +28,7 @@ def _join(
     return array.transpose(2, 1, 3, 0, 4).reshape(batch, -1, heads, depth)[:, :queries]
 
 
-def _scores(
-    query: Array, transposed_key: Array, chunk: Array, causal: bool
-) -> Float[Array, "batch size keys"]:
+def _scores(query: Array, transposed_key: Array, chunk: Array, causal: bool) -> Float[Array, "batch size keys"]:
     scores = product("bqd,bdk->bqk", query, transposed_key, query.dtype)
     if not causal:
         return scores
@@ -44,9 +42,7 @@ def chunked_attention(query: Array, key: Array, value: Array, causal: bool, dtyp
     return _forward(query, key, value, causal, dtype)[0]
 
 
-def _forward(
-    query: Array, key: Array, value: Array, causal: bool, dtype: Any
-) -> tuple[Array, tuple[Array, ...]]:
+def _forward(query: Array, key: Array, value: Array, causal: bool, dtype: Any) -> tuple[Array, tuple[Array, ...]]:
     num_queries = query.shape[1]
     query, key, value = _split(query.astype(dtype)), key.astype(dtype), value.astype(dtype)
 
@@ -66,9 +62,7 @@ def _forward(
     return _join(output, num_queries), (query, key, value, output, log_total)
 
 
-def _backward(
-    causal: bool, dtype: Any, saved: tuple[Array, ...], gradient: Array
-) -> tuple[Array, Array, Array]:
+def _backward(causal: bool, dtype: Any, saved: tuple[Array, ...], gradient: Array) -> tuple[Array, Array, Array]:
     """Recomputes each chunk's weights. Every product has its left operand laid out as the fast kernel wants."""
     query, key, value, output, log_total = saved
     num_queries, gradient = gradient.shape[1], _split(gradient)
@@ -81,9 +75,7 @@ def _backward(
         def chunk(sums: tuple[Array, Array], inputs: tuple[Array, ...]) -> tuple[tuple[Array, Array], Array]:
             index, query, transposed_query, gradient, transposed_gradient, log_total, mean_effect = inputs
             weights = jnp.exp(_scores(query, transposed_key, index, causal) - log_total)
-            score_gradient = weights * (
-                product("bqd,bdk->bqk", gradient, transposed_value, dtype) - mean_effect
-            )
+            score_gradient = weights * (product("bqd,bdk->bqk", gradient, transposed_value, dtype) - mean_effect)
             key_gradient = sums[0] + product("bdq,bqk->bdk", transposed_query, score_gradient, dtype)
             value_gradient = sums[1] + product("bdq,bqk->bdk", transposed_gradient, weights, dtype)
             return (key_gradient, value_gradient), product("bqk,bkd->bqd", score_gradient, key, dtype)

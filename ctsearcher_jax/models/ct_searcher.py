@@ -78,9 +78,7 @@ class CTSearcher(Model):
         decoded = jnp.broadcast_to(self.queries.get_value(), (batch, config.max_fixations, config.width))
         for index, layer in enumerate(self.decoder_layers):
             decoded = apply_layer(layer, config.remat, decoded, fork(seeds, 2 * index + 1), memory)
-        logits = jax.vmap(lambda heads, cells: matmul(heads, cells.T, self.dtype))(
-            self.spatial_head(decoded), memory
-        )
+        logits = jax.vmap(lambda heads, cells: matmul(heads, cells.T, self.dtype))(self.spatial_head(decoded), memory)
         return Decoded(
             logits[..., :-1],
             logits[..., -1] - jax.nn.logsumexp(logits[..., :-1], axis=-1),
@@ -102,16 +100,14 @@ class CTSearcher(Model):
         continuing = jax.nn.log_sigmoid(-stop) + self._voxel_log_prob(context, paths)
         mean, log_std = context.duration_mean[:, None], context.duration_log_std[:, None]
         if self.config.duration_loss == "l1":
-            noise = jax.vmap(
-                lambda seed: jax.random.normal(jax.random.key(seed), paths.durations_s.shape[1:])
-            )(batch.seeds)
+            noise = jax.vmap(lambda seed: jax.random.normal(jax.random.key(seed), paths.durations_s.shape[1:]))(
+                batch.seeds
+            )
             duration = jnp.abs(mean + noise * jnp.exp(log_std) - paths.durations_s)
         else:
             duration = -log_normal_log_prob(paths.durations_s, mean, log_std)
         return {
-            "cross_entropy": -jnp.where(paths.is_fixation, continuing, jax.nn.log_sigmoid(stop)).mean(
-                axis=-1
-            ),
+            "cross_entropy": -jnp.where(paths.is_fixation, continuing, jax.nn.log_sigmoid(stop)).mean(axis=-1),
             "duration": jnp.where(paths.is_fixation, duration, 0).mean(axis=-1),
         }
 
@@ -120,16 +116,10 @@ class CTSearcher(Model):
         return lax.cummax(jax.nn.sigmoid(context.stop_log_odds).at[:, 0].set(0), axis=1)
 
     def sample(
-        self,
-        context: Decoded,
-        keys: Key[Array, "batch paths"],
-        readers: Int[Array, "batch paths"],
-        temperature: Any,
+        self, context: Decoded, keys: Key[Array, "batch paths"], readers: Int[Array, "batch paths"], temperature: Any
     ) -> Paths:
         def of_volume(context: Decoded, ended_by: Array, keys: Array) -> tuple[Array, Array, Array]:
-            log_masses = voxel_maps.cell_log_masses(
-                context.cell_logits / temperature, context.shape, self.grid
-            )
+            log_masses = voxel_maps.cell_log_masses(context.cell_logits / temperature, context.shape, self.grid)
             cumulative_masses = jnp.cumsum(jax.nn.softmax(log_masses), axis=-1)
 
             def one(key: Array) -> tuple[Array, Array, Array]:
@@ -137,13 +127,10 @@ class CTSearcher(Model):
                 noise = jax.random.normal(duration_key, context.duration_mean.shape)
                 durations = context.duration_mean + noise * jnp.exp(context.duration_log_std)
                 return (
-                    voxel_maps.sample_voxels(
-                        position_key, cumulative_masses, context.shape, self.grid
-                    ).astype(jnp.float32),
-                    jnp.clip(
-                        durations if self.config.duration_loss == "l1" else jnp.exp(durations),
-                        *DURATION_RANGE_S,
+                    voxel_maps.sample_voxels(position_key, cumulative_masses, context.shape, self.grid).astype(
+                        jnp.float32
                     ),
+                    jnp.clip(durations if self.config.duration_loss == "l1" else jnp.exp(durations), *DURATION_RANGE_S),
                     (ended_by <= jax.random.uniform(length_key)).sum(),
                 )
 
@@ -158,9 +145,7 @@ class CTSearcher(Model):
         else:
             duration = log_normal_log_prob(paths.durations_s, mean, log_std)
         length_probs = jnp.diff(self._ended_by(context), axis=1, prepend=0.0, append=1.0)
-        length_prob = jnp.take_along_axis(
-            length_probs, jnp.minimum(paths.lengths, self.config.max_fixations), axis=1
-        )
+        length_prob = jnp.take_along_axis(length_probs, jnp.minimum(paths.lengths, self.config.max_fixations), axis=1)
         fixations = jnp.where(paths.is_fixation, self._voxel_log_prob(context, paths) + duration, 0)
         return fixations.sum(axis=-1) + jnp.log(jnp.maximum(length_prob, 1e-30))
 

@@ -96,7 +96,7 @@ class Dense(nnx.Module):
         self.dtype = init.dtype
 
     def __call__(self, x: Float[Array, "*rows inputs"]) -> Float[Array, "*rows outputs"]:
-        y = matmul(x, jnp.asarray(self.kernel.get_value()), self.dtype)
+        y: Any = matmul(x, jnp.asarray(self.kernel.get_value()), self.dtype)
         return y if self.bias is None else y + self.bias.get_value()
 
 
@@ -141,10 +141,7 @@ class Attention(nnx.Module):
         self.heads, self.dtype = heads, init.dtype
 
     def __call__(
-        self,
-        x: Float[Array, "batch queries width"],
-        memory: Float[Array, "batch keys width"],
-        causal: bool = False,
+        self, x: Float[Array, "batch queries width"], memory: Float[Array, "batch keys width"], causal: bool = False
     ) -> Float[Array, "batch queries width"]:
         projections = self.query(x), self.key(memory), self.value(memory)
         query, key, value = (each.reshape(*each.shape[:2], self.heads, -1) for each in projections)
@@ -160,10 +157,7 @@ class TransformerLayer(nnx.Module):
         self.self_attention, self.self_norm = Attention(width, heads, init), LayerNorm(width, init)
         self.cross_attention = Attention(width, heads, init) if decoder else None
         self.cross_norm = LayerNorm(width, init) if decoder else None
-        self.mlp, self.mlp_norm = (
-            MLP(width, hidden, width, init, dropout_rate=dropout_rate),
-            LayerNorm(width, init),
-        )
+        self.mlp, self.mlp_norm = (MLP(width, hidden, width, init, dropout_rate=dropout_rate), LayerNorm(width, init))
         self.dropout_rate = dropout_rate
 
     def __call__(

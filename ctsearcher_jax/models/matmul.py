@@ -11,17 +11,11 @@ from jaxtyping import Array, Float
 from ctsearcher_jax.runtime import platform
 
 
-def product(
-    equation: str, left: Float[Array, "..."], right: Float[Array, "..."], dtype: Any
-) -> Float[Array, "..."]:
+def product(equation: str, left: Float[Array, "..."], right: Float[Array, "..."], dtype: Any) -> Float[Array, "..."]:
     # Accelerators would otherwise round float32 operands to fewer bits.
     precision = "highest" if dtype == jnp.float32 else None
     return jnp.einsum(
-        equation,
-        left.astype(dtype),
-        right.astype(dtype),
-        preferred_element_type=jnp.float32,
-        precision=precision,
+        equation, left.astype(dtype), right.astype(dtype), preferred_element_type=jnp.float32, precision=precision
     )
 
 
@@ -41,7 +35,7 @@ def _forward(x: Array, kernel: Array, dtype: Any) -> tuple[Array, tuple[Array, A
 def _backward(dtype: Any, saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
     x, kernel = saved
     rows, gradient_rows = x.reshape(-1, x.shape[-1]), gradient.reshape(-1, gradient.shape[-1])
-    multiply = functools.partial(product, "ir,ro->io", dtype=dtype)
+    multiply: Any = functools.partial(product, "ir,ro->io", dtype=dtype)
     if dtype != jnp.float32 and platform() == "cpu":
         # XLA would fold the transpose into the product, which then misses the CPU's bfloat16 kernel.
         multiply = xla_metadata_call(multiply, inlineable="false")

@@ -25,9 +25,7 @@ def bins_of_positions(
     return (2 * nearest_voxels(positions_vox, shape) + 1) * jnp.array(bins) // (2 * shape)
 
 
-def first_voxel_of(
-    bin_index: Int[Array, "..."], size: Int[Array, "..."], bins: Array | int
-) -> Int[Array, "..."]:
+def first_voxel_of(bin_index: Int[Array, "..."], size: Int[Array, "..."], bins: Array | int) -> Int[Array, "..."]:
     return (2 * size * bin_index + bins - 1) // (2 * bins)
 
 
@@ -51,9 +49,7 @@ def cell_log_masses(
     logits: Float[Array, "steps cells"], shape: Int[Array, "3"], grid: Grid
 ) -> Float[Array, "steps cells"]:
     """Each cell's logit plus the log of the weight that it spreads over all voxels."""
-    x, y, z = (
-        _weight_below(size, jnp.arange(cells), size, cells) for size, cells in zip(shape, grid, strict=True)
-    )
+    x, y, z = (_weight_below(size, jnp.arange(cells), size, cells) for size, cells in zip(shape, grid, strict=True))
     return logits + jnp.log(x[:, None, None] * y[:, None] * z).ravel()
 
 
@@ -68,9 +64,7 @@ def voxel_log_prob(
     centres = jnp.clip((nearest_voxels(positions_vox, shape) + 0.5) * jnp.array(grid) / shape - 0.5, 0, last)
     corners = jnp.floor(centres)[..., None, :] + jnp.array(list(itertools.product((0, 1), repeat=3)))
     weights = (1 - jnp.abs(corners - centres[..., None, :])).prod(axis=-1)
-    cells = (jnp.minimum(corners.astype(jnp.int32), last) * jnp.array([grid[1] * grid[2], grid[2], 1])).sum(
-        axis=-1
-    )
+    cells = (jnp.minimum(corners.astype(jnp.int32), last) * jnp.array([grid[1] * grid[2], grid[2], 1])).sum(axis=-1)
     gathered = logits[jnp.arange(len(logits))[:, None], cells]
     return jax.nn.logsumexp(gathered + jnp.log(weights), axis=-1) - jax.nn.logsumexp(
         cell_log_masses(logits, shape, grid), axis=-1

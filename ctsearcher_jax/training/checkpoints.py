@@ -21,9 +21,7 @@ class Checkpoints:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        best = policies.BestN(
-            get_metric_fn=_validation_loss, reverse=True, n=1, keep_checkpoints_without_metrics=False
-        )
+        best = policies.BestN(get_metric_fn=_validation_loss, reverse=True, n=1, keep_checkpoints_without_metrics=False)
         options = ocp.CheckpointManagerOptions(
             preservation_policy=policies.AnyPreservationPolicy([policies.LatestN(1), best]),
             best_fn=_validation_loss,
@@ -39,7 +37,8 @@ class Checkpoints:
         except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
             cause = "No space left on device" if "No space left" in str(error) else str(error)[:300]
             raise OSError(
-                f"could not write a checkpoint in {self._folder}: {cause}. Earlier ones are intact; run again to resume."
+                f"could not write a checkpoint in {self._folder}: {cause}. "
+                "Earlier ones are intact; run again to resume."
             ) from None
 
     @property
@@ -72,6 +71,5 @@ class Checkpoints:
 
 def _by_path(state: TrainState) -> dict[str, Any]:
     return {
-        jax.tree_util.keystr(path, simple=True, separator="."): leaf
-        for path, leaf in jax.tree.leaves_with_path(state)
+        jax.tree_util.keystr(path, simple=True, separator="."): leaf for path, leaf in jax.tree.leaves_with_path(state)
     }

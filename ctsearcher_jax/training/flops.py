@@ -13,14 +13,7 @@ from ctsearcher_jax.runtime import lowering_for
 from ctsearcher_jax.training.step import Learner
 
 # Dense bfloat16 TFLOP/s of one device, as its maker states it, by the start of JAX's name for it.
-_PEAKS = {
-    "TPU v4": 275,
-    "TPU v5 lite": 197,
-    "TPU v5": 459,
-    "TPU v6": 918,
-    "NVIDIA A100": 312,
-    "NVIDIA H100 80GB": 989,
-}
+_PEAKS = {"TPU v4": 275, "TPU v5 lite": 197, "TPU v5": 459, "TPU v6": 918, "NVIDIA A100": 312, "NVIDIA H100 80GB": 989}
 
 
 def peak_tflops() -> float | None:
@@ -50,9 +43,7 @@ def model_flops(learner: Learner, objectives: Sequence[Objective], batch: Batch)
 
     def forward(variables: Any, example: Batch) -> Any:
         learner = nnx.merge(graph, variables, copy=True)
-        return [
-            each.loss(learner.model, learner.encode(example.inputs, None), example) for each in objectives
-        ]
+        return [each.loss(learner.model, learner.encode(example.inputs, None), example) for each in objectives]
 
     example = jax.tree.map(lambda array: jax.ShapeDtypeStruct((1, *array.shape[2:]), array.dtype), batch)
     with lowering_for("cpu"):

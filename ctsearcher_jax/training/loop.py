@@ -41,9 +41,7 @@ class Stage:
 
     @property
     def num_steps(self) -> int:
-        return self.config.steps or math.ceil(
-            self.config.epochs * len(self.dataset.train) / self.config.batch_size
-        )
+        return self.config.steps or math.ceil(self.config.epochs * len(self.dataset.train) / self.config.batch_size)
 
 
 @contextlib.contextmanager
@@ -63,20 +61,14 @@ def _termination() -> Iterator[threading.Event]:
 def _require_finite(scalars: Mapping[str, Any], stage: Stage, step: int, checkpoints: Checkpoints) -> None:
     for name, value in scalars.items():
         if not math.isfinite(value):
-            kept = (
-                f"The checkpoint of step {checkpoints.latest_step} is kept. "
-                if checkpoints.latest_step
-                else ""
-            )
+            kept = f"The checkpoint of step {checkpoints.latest_step} is kept. " if checkpoints.latest_step else ""
             raise InputError(
                 f"{name} became {float(value)} at step {step} of {stage.name}. {kept}In a new workdir, try a "
                 f"lower config.{stage.name}.learning_rate, or set config.{stage.name}.max_gradient_norm."
             )
 
 
-def train_stage(
-    learner: Learner, stage: Stage, readers: tuple[str, ...], config: Config, folder: Path
-) -> None:
+def train_stage(learner: Learner, stage: Stage, readers: tuple[str, ...], config: Config, folder: Path) -> None:
     """Trains `learner` in place, and leaves it with the parameters that validated best."""
     settings, num_steps, dataset = stage.config, stage.num_steps, stage.dataset
     layout = Layout.of(config.system, settings.batch_size)
@@ -89,34 +81,23 @@ def train_stage(
     seed = int(files.digest(config.seed, stage.name)[:7], 16)
 
     with contextlib.ExitStack() as stack:
-        checkpoints = stack.enter_context(
-            contextlib.closing(Checkpoints(folder / "checkpoints" / stage.name))
-        )
+        checkpoints = stack.enter_context(contextlib.closing(Checkpoints(folder / "checkpoints" / stage.name)))
         state, first_step = trainer.initial_state(learner), checkpoints.latest_step
         if first_step:
             state = checkpoints.restore(first_step, state)
             _log.info("Resuming %s after step %d of %d.", stage.name, first_step, num_steps)
         monitor = Monitor(
-            folder / "tensorboard" / stage.name,
-            stage.name,
-            first_step,
-            num_steps,
-            settings.batch_size,
-            config.system,
+            folder / "tensorboard" / stage.name, stage.name, first_step, num_steps, settings.batch_size, config.system
         )
         stack.enter_context(contextlib.closing(monitor))
-        batches = stack.enter_context(
-            contextlib.closing(batcher.training(dataset.train, seed, first_step, num_steps))
-        )
+        batches = stack.enter_context(contextlib.closing(batcher.training(dataset.train, seed, first_step, num_steps)))
         terminated, saved_at = stack.enter_context(_termination()), time.monotonic()
 
         def run_step(state: Any, batch: Any) -> tuple[Any, Any]:
             overdue = time.monotonic() - saved_at > 60 * config.system.checkpoint_minutes
             request = _STOP if terminated.is_set() else _SAVE if overdue else _CONTINUE
             return trainer.step(
-                state,
-                batch,
-                layout.put_batch(np.full(settings.batch_size // jax.process_count(), request, np.int32)),
+                state, batch, layout.put_batch(np.full(settings.batch_size // jax.process_count(), request, np.int32))
             )
 
         upcoming = monitor.timing_input(map(layout.put_batch, batches))
@@ -144,9 +125,7 @@ def train_stage(
                 saved_at = time.monotonic()
             if request == _STOP:
                 checkpoints.wait()
-                _log.info(
-                    "Asked to stop: saved step %d of %s. Run the same command to resume.", step, stage.name
-                )
+                _log.info("Asked to stop: saved step %d of %s. Run the same command to resume.", step, stage.name)
                 raise SystemExit(128 + signal.SIGTERM)
 
         monitor.close()

@@ -26,9 +26,7 @@ class Layout:
         devices = jax.device_count()
         if devices % config.fsdp:
             raise InputError(f"config.system.fsdp is {config.fsdp}, but must divide the {devices} devices")
-        per_device = config.microbatch or (
-            1 if jax.default_backend() == "cpu" else max(batch_size // devices, 1)
-        )
+        per_device = config.microbatch or (1 if jax.default_backend() == "cpu" else max(batch_size // devices, 1))
         if batch_size % (devices * per_device):
             raise InputError(
                 f"a batch_size of {batch_size} must be a multiple of {devices} devices x system.microbatch {per_device}"

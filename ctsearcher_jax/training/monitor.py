@@ -22,9 +22,7 @@ class Monitor:
     ) -> None:
         self._folder, self._config, self._batch_size = folder, config, batch_size
         self._first_step, self._num_steps = first_step, num_steps
-        self._writer = (
-            tensorboardX.SummaryWriter(str(folder), purge_step=first_step + 1) if hosts.is_lead() else None
-        )
+        self._writer = tensorboardX.SummaryWriter(str(folder), purge_step=first_step + 1) if hosts.is_lead() else None
         self._bar = hosts.progress(range(num_steps), stage.capitalize(), initial=first_step, unit="step")
         self._shown: dict[str, str] = {}
         self._pending: list[Mapping[str, Any]] = []
@@ -74,9 +72,7 @@ class Monitor:
                 means["volumes_per_second"] = self._steps_timed * self._batch_size / seconds
                 means["model_tflops_per_second"] = means["volumes_per_second"] * self.flops_per_volume / 1e12
                 if peak := self._config.peak_tflops or peak_tflops():
-                    means["model_flop_utilisation"] = means["model_tflops_per_second"] / (
-                        peak * jax.device_count()
-                    )
+                    means["model_flop_utilisation"] = means["model_tflops_per_second"] / (peak * jax.device_count())
                 means["input_share"] = self._input_s / seconds
             self._write(step, means)
             self._pending.clear()

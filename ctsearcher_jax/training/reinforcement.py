@@ -17,17 +17,13 @@ from ctsearcher_jax.models.base import Terms
 from ctsearcher_jax.models.sharding import on_each_device
 
 
-def rewards(
-    samples: Paths, truths: Paths, shapes: Array, protocol: Protocol
-) -> Float[Array, "batch samples paths"]:
+def rewards(samples: Paths, truths: Paths, shapes: Array, protocol: Protocol) -> Float[Array, "batch samples paths"]:
     """The harmonic mean of ScanMatch with and without duration."""
 
     def of_volume(inputs: tuple[Paths, Paths, Array]) -> Array:
         samples, truths, shape = inputs
         truths = truths._replace(lengths=jnp.minimum(truths.lengths, truths.durations_s.shape[-1]))
-        plain, timed = (
-            scanmatch_matrix(samples[:3], truths[:3], shape, protocol, timed) for timed in (False, True)
-        )
+        plain, timed = (scanmatch_matrix(samples[:3], truths[:3], shape, protocol, timed) for timed in (False, True))
         return 2 * plain * timed / jnp.maximum(plain + timed, 1e-9)
 
     return on_each_device(lambda *inputs: lax.map(of_volume, inputs))(samples, truths, shapes)
@@ -41,9 +37,7 @@ def self_critical(config: ReinforceConfig, protocol: Protocol) -> Objective:
 
     def loss(model: Model, context: Any, batch: Batch) -> Terms:
         truths = batch.paths
-        readers, in_use = (
-            jnp.repeat(each, config.samples, axis=1) for each in (truths.readers, truths.lengths > 0)
-        )
+        readers, in_use = (jnp.repeat(each, config.samples, axis=1) for each in (truths.readers, truths.lengths > 0))
         keys = jax.vmap(lambda seed: jax.random.split(jax.random.key(seed), readers.shape[1]))(batch.seeds)
         graph, variables = nnx.split(model)
         frozen = nnx.merge(graph, lax.stop_gradient(variables))
@@ -59,9 +53,7 @@ def self_critical(config: ReinforceConfig, protocol: Protocol) -> Objective:
         advantage = reward - mean_for_reader(reward[:, None], readers, in_use)
         log_prob, true_log_prob = model.log_prob(context, samples), model.log_prob(context, truths)
         if log_prob is None or true_log_prob is None:
-            raise InputError(
-                f"the {model.config.name} model has no log_prob, so config.reinforce cannot be used"
-            )
+            raise InputError(f"the {model.config.name} model has no log_prob, so config.reinforce cannot be used")
         # Its value is the reward, and its gradient the policy gradient.
         surrogate = reward + advantage * (log_prob - lax.stop_gradient(log_prob))
         terms = {"negative_reward": -surrogate.reshape(*truths.lengths.shape, -1).mean(axis=-1)}

@@ -44,9 +44,7 @@ class ModelCard:
 
 def require_format(stored: Any, path: Path) -> None:
     if not isinstance(stored, dict) or stored.get("format") != RUN_FORMAT:
-        raise InputError(
-            f"{path} is not in run format {RUN_FORMAT}. If a newer ctsearcher-jax wrote it, upgrade."
-        )
+        raise InputError(f"{path} is not in run format {RUN_FORMAT}. If a newer ctsearcher-jax wrote it, upgrade.")
 
 
 class Predictor:
@@ -66,30 +64,19 @@ class Predictor:
 
             return functools.partial(jax.jit(call, **options), self._variables)
 
-        def sample(
-            model: Model, context: Any, seed: Any, numbers: Any, readers: Any, temperature: Any
-        ) -> Paths:
+        def sample(model: Model, context: Any, seed: Any, numbers: Any, readers: Any, temperature: Any) -> Paths:
             keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.key(seed), numbers)
             return model.sample(context, keys[None], readers[None], temperature)
 
         self._encode = compiled(lambda model, inputs: model.encode(inputs, None))
-        self._sample, self._bin_log_prob = (
-            compiled(sample),
-            compiled(type(model).bin_log_prob, static_argnums=3),
-        )
+        self._sample, self._bin_log_prob = (compiled(sample), compiled(type(model).bin_log_prob, static_argnums=3))
 
     def encode(self, inputs: dict[str, np.ndarray], geometry: Geometry) -> Any:
         inputs = inputs | {"shape": np.array(geometry.ras.shape, np.int32)}
         return self._encode({name: array[None] for name, array in inputs.items()})
 
     def sample(
-        self,
-        context: Any,
-        geometry: Geometry,
-        name: str,
-        readers: Sequence[str | None],
-        seed: int,
-        temperature: float,
+        self, context: Any, geometry: Geometry, name: str, readers: Sequence[str | None], seed: int, temperature: float
     ) -> list[Scanpath]:
         """One scanpath per entry of `readers`, in the volume's own frame. Sample i follows from the seed and i."""
         indices = np.array([Paths.reader_index(reader, self._readers) for reader in readers], np.int32)
@@ -102,10 +89,10 @@ class Predictor:
             )
             positions, durations, lengths, _ = (np.asarray(array)[0] for array in paths)
             for row, number in enumerate(numbers[numbers < len(readers)]):
-                fixations = (
+                xyz, seconds = (
                     array[row, : lengths[row]].astype(np.float64).round(3) for array in (positions, durations)
                 )
-                scanpaths.append(Scanpath.from_ras(*fixations, geometry, name, str(number)))
+                scanpaths.append(Scanpath.from_ras(xyz, seconds, geometry, name, str(number)))
         return scanpaths
 
     def bin_log_probs(
@@ -148,7 +135,8 @@ class Run:
         temperature = self.card.temperature if temperature is None else temperature
         if not (1 <= samples <= MAX_SAMPLES and 0 <= seed < 2**32 and 0.01 <= temperature <= 10):
             raise InputError(
-                f"samples must be from 1 to {MAX_SAMPLES}, the seed from 0 to 2^32 - 1, and the temperature from 0.01 to 10"
+                f"samples must be from 1 to {MAX_SAMPLES}, the seed from 0 to 2^32 - 1, "
+                "and the temperature from 0.01 to 10"
             )
         if reader is not None and reader not in self.card.readers:
             raise InputError(
@@ -158,15 +146,12 @@ class Run:
         with located(volume.name or "the volume"):
             volume.check_intensities(any_intensities)
             context = self.predictor.encode({"features": self._extract(volume)}, volume.geometry)
-        return self.predictor.sample(
-            context, volume.geometry, volume.name, [reader] * samples, seed, temperature
-        )
+        return self.predictor.sample(context, volume.geometry, volume.name, [reader] * samples, seed, temperature)
 
     def save(self, folder: Path) -> None:
         """The card comes last, and marks the folder as whole."""
         files.write_bytes(
-            folder / _WEIGHTS,
-            safetensors.numpy.save(state.arrays_of(nnx.Dict(encoder=self.encoder, model=self.model))),
+            folder / _WEIGHTS, safetensors.numpy.save(state.arrays_of(nnx.Dict(encoder=self.encoder, model=self.model)))
         )
         files.write_json(folder / _CARD, dataclasses.asdict(self.card))
 
@@ -181,17 +166,11 @@ def load_run(path: files.PathLike) -> Run:
     folder = path if is_saved(path) else path / MODEL_FOLDER
     if not is_saved(folder):
         if is_saved(path / "fold_0" / MODEL_FOLDER):
-            raise InputError(
-                f"{path} is a cross-validation. Name one of its folds, such as {path / 'fold_0'}."
-            )
+            raise InputError(f"{path} is a cross-validation. Name one of its folds, such as {path / 'fold_0'}.")
         unfinished = (path / "config.json").exists()
         raise InputError(
             f"{path} "
-            + (
-                "has not finished training. Run its command again."
-                if unfinished
-                else "is not the workdir of a run"
-            )
+            + ("has not finished training. Run its command again." if unfinished else "is not the workdir of a run")
         )
     stored = files.read_json(folder / _CARD)
     require_format(stored, folder / _CARD)

@@ -31,9 +31,7 @@ class Learner(nnx.Module):
     @property
     def input_names(self) -> tuple[str, ...]:
         trains_encoder = self.encoder is not None
-        return tuple(
-            "voxels" if trains_encoder and name == "features" else name for name in self.model.input_names
-        )
+        return tuple("voxels" if trains_encoder and name == "features" else name for name in self.model.input_names)
 
     def encode(self, inputs: dict[str, Any], seeds: Seeds) -> Any:
         if (encoder := self.encoder) is not None:
@@ -66,20 +64,11 @@ class Trainer:
 
     @classmethod
     def of(
-        cls,
-        learner: Learner,
-        objectives: tuple[Objective, ...],
-        config: StageConfig,
-        num_steps: int,
-        layout: Layout,
+        cls, learner: Learner, objectives: tuple[Objective, ...], config: StageConfig, num_steps: int, layout: Layout
     ) -> "Trainer":
         schedule = learning_rate_schedule(config, num_steps)
         adamw = optax.adamw(schedule, *config.betas, config.epsilon, weight_decay=config.weight_decay)
-        clip = (
-            optax.clip_by_global_norm(config.max_gradient_norm)
-            if config.max_gradient_norm
-            else optax.identity()
-        )
+        clip = optax.clip_by_global_norm(config.max_gradient_norm) if config.max_gradient_norm else optax.identity()
         return cls(nnx.graphdef(learner), objectives, optax.chain(clip, adamw), layout)
 
     def _split(self, variables: Any, objective: Objective) -> tuple[list[Any], Any, Any]:
@@ -118,9 +107,7 @@ class Trainer:
         num_paths = (batch.paths.lengths > 0).sum()
 
         def loss(trained: list[Any], statistics: Any, microbatch: Batch) -> tuple[Array, tuple[Totals, Any]]:
-            totals, statistics = self._totals(
-                objective, (*trained, fixed, statistics), microbatch, training=True
-            )
+            totals, statistics = self._totals(objective, (*trained, fixed, statistics), microbatch, training=True)
             return jnp.asarray(sum(totals.values())) / num_paths, (totals, statistics)
 
         def accumulate(carry: tuple[Any, Any], microbatch: Batch) -> tuple[tuple[Any, Any], Totals]:
@@ -130,24 +117,19 @@ class Trainer:
         (gradients, statistics), totals = lax.scan(
             accumulate, (jax.tree.map(jnp.zeros_like, trained), statistics), batch
         )
+        updates: Any
         updates, optimiser_state = self.optimiser.update(gradients, optimiser_state, trained)
-        scaled = [
-            optax.tree.scale(group.learning_rate_scale, each)
-            for group, each in zip(objective.groups, updates, strict=True)
-        ]  # pyright: ignore
+        trained = [
+            optax.tree.add_scale(parameters, group.learning_rate_scale, update)
+            for parameters, group, update in zip(trained, objective.groups, updates, strict=True)
+        ]
         means = {name: total.sum() / num_paths for name, total in totals.items()}
         means |= {"loss": jnp.asarray(sum(means.values())), "gradient_norm": optax.tree.norm(gradients)}
-        return (
-            nnx.merge_state(*optax.apply_updates(trained, scaled), fixed, statistics),
-            optimiser_state,
-            means,
-        )  # pyright: ignore
+        return nnx.merge_state(*trained, fixed, statistics), optimiser_state, means
 
     def _step(self, state: TrainState, batch: Batch, requests: Array) -> tuple[TrainState, Totals]:
         variables, optimisers, scalars = state.variables, [], {}
-        for index, (objective, optimiser_state) in enumerate(
-            zip(self.objectives, state.optimisers, strict=True)
-        ):
+        for index, (objective, optimiser_state) in enumerate(zip(self.objectives, state.optimisers, strict=True)):
             variables, optimiser_state, means = self._update(objective, variables, optimiser_state, batch)
             optimisers.append(optimiser_state)
             scalars |= {f"{name}_{index + 1}" if index else name: mean for name, mean in means.items()}

@@ -40,9 +40,7 @@ def slice_against_time(volume: Volume, groups: Groups) -> Figure:
     panels = figure.subplots(1, len(groups), sharex=True, sharey=True, squeeze=False)[0]
     for panel, (label, scanpaths) in zip(panels, groups.items(), strict=True):
         for scanpath in scanpaths[:_PATHS_SHOWN]:
-            panel.stairs(
-                scanpath.positions_vox[:, axis], np.cumsum([0, *scanpath.durations_s]), baseline=None
-            )
+            panel.stairs(scanpath.positions_vox[:, axis], np.cumsum([0, *scanpath.durations_s]), baseline=None)
         panel.set(title=_plain(label), xlabel="Time (s)", ylim=(-1, volume.geometry.shape[axis]))
     panels[0].set_ylabel("Slice")
     return figure
@@ -55,10 +53,7 @@ def heatmaps_on_slices(volume: Volume, groups: Groups) -> Figure:
     # Slices that divide the first group's gaze evenly, from the top down.
     heights = np.concatenate([each.ras_positions_vox[:, 2] for each in next(iter(groups.values()))])
     levels = np.unique(
-        np.quantile(heights, (np.arange(_SLICES_SHOWN) + 0.5) / _SLICES_SHOWN)
-        .round()
-        .astype(int)
-        .clip(0, depth - 1)
+        np.quantile(heights, (np.arange(_SLICES_SHOWN) + 0.5) / _SLICES_SHOWN).round().astype(int).clip(0, depth - 1)
     )[::-1]
     width, height, _ = ras.geometry.shape * ras.geometry.spacing
     is_image = volume.affine is None
@@ -81,14 +76,10 @@ def heatmaps_on_slices(volume: Volume, groups: Groups) -> Figure:
             }
             panel.imshow(picture, cmap="gray", **place)
             heat = density[:, :, level].T
-            panel.imshow(
-                heat, cmap="autumn", alpha=np.clip(1.1 * heat, 0, 0.7), interpolation="bilinear", **place
-            )
+            panel.imshow(heat, cmap="autumn", alpha=np.clip(1.1 * heat, 0, 0.7), interpolation="bilinear", **place)
             panel.set(xticks=[], yticks=[], **({"ylim": (rows, 0)} if is_image else {"xlim": (columns, 0)}))
             if not is_image:
-                stored = volume.geometry.positions_from_ras(np.array([[0.0, 0, level]]))[
-                    0, _slice_axis(volume)
-                ]
+                stored = volume.geometry.positions_from_ras(np.array([[0.0, 0, level]]))[0, _slice_axis(volume)]
                 panel.set_title(f"Slice {stored:.0f}", fontsize=9)
         line[0].set_ylabel(_plain(label))
     return figure
@@ -104,9 +95,7 @@ def histograms(values: Mapping[str, Mapping[str, np.ndarray]]) -> Figure:
         edges = np.linspace(0, np.percentile(everything, 99.5) or 1, 50)
         for label, group in values.items():
             panel.stairs(
-                np.histogram(group[measure], edges)[0] / max(len(group[measure]), 1),
-                edges,
-                label=_plain(label),
+                np.histogram(group[measure], edges)[0] / max(len(group[measure]), 1), edges, label=_plain(label)
             )
         panel.set(xlabel=measure, ylabel="Share")
         panel.legend()

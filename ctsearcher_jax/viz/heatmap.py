@@ -20,9 +20,7 @@ def gaze_density(scanpaths: Sequence[Scanpath]) -> Float[np.ndarray, "x y z"]:
     """
     grid = scanpaths[0].grid.ras
     cells, extent = np.minimum(grid.shape, _MAX_CELLS), grid.shape * grid.spacing
-    counts = np.histogramdd(np.concatenate([each.ras_fractions for each in scanpaths]), cells, [(0, 1)] * 3)[
-        0
-    ]
+    counts = np.histogramdd(np.concatenate([each.ras_fractions for each in scanpaths]), cells, [(0, 1)] * 3)[0]
     sigmas = DEGREE_SHARE * cells * (1, extent[0] / extent[1], 1)
     density = per_axis_product(counts, list(map(gaussian_matrix, cells, sigmas)))
     return (density / max(density.max(), 1e-30)).astype(np.float32)

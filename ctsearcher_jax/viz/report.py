@@ -47,23 +47,15 @@ def write_report(
     groups = {"readers": [scanpath for case in cases for scanpath in case.scanpaths], **predictions}
 
     def body(name: str) -> Mask | None:
-        return (
-            None if case_named[name].geometry.affine is None else Mask.of_body(case_named[name].read_volume())
-        )
+        return None if case_named[name].geometry.affine is None else Mask.of_body(case_named[name].read_volume())
 
     measured = behaviour.measure_groups(groups, body, lambda name: case_named[name].recording)
     estimates = {label: table.estimates() for label, table in measured.items()}
     files.write_json(
         workdir / "behaviour.json",
-        {
-            label: estimates[label] | {"percentiles": behaviour.distributions(group)}
-            for label, group in groups.items()
-        },
+        {label: estimates[label] | {"percentiles": behaviour.distributions(group)} for label, group in groups.items()},
     )
-    scores, reading = (
-        result_tables(results),
-        Table.of("Reading behaviour, per scanpath.", estimates, "measure"),
-    )
+    scores, reading = (result_tables(results), Table.of("Reading behaviour, per scanpath.", estimates, "measure"))
     captioned = [
         dataclasses.replace(table, caption=" ".join([table.caption, _INTERVALS, *caveats]))
         for table in (*scores, reading)
@@ -84,17 +76,13 @@ def write_report(
         ),
         *(
             case_section(
-                case.read_volume(),
-                {label: group[case.name] for label, group in named.items()},
-                "A test case.",
+                case.read_volume(), {label: group[case.name] for label, group in named.items()}, "A test case."
             )
             for case in shown
         ),
         Section(
             "What produced this",
-            tables=[
-                Table("", ["setting", "value"], [[key, str(value)] for key, value in provenance.items()])
-            ],
+            tables=[Table("", ["setting", "value"], [[key, str(value)] for key, value in provenance.items()])],
         ),
     ]
     files.write_text(workdir / "report.html", render(f"Run {workdir.name}", caveats, sections))

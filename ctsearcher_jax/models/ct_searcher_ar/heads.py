@@ -29,9 +29,7 @@ def cell_edges(scene: Scene, axis: int) -> Int[Array, "edges"]:
 
 def log_sum(log_values: Float[Array, "..."], weights: Any, axis: Any) -> Float[Array, "..."]:
     """log(sum(weights * exp(log_values))), finite and with a gradient even where all weights are 0."""
-    return jax.nn.logsumexp(
-        jnp.where(weights > 0, log_values + jnp.log(jnp.maximum(weights, 1e-30)), IMPOSSIBLE), axis
-    )
+    return jax.nn.logsumexp(jnp.where(weights > 0, log_values + jnp.log(jnp.maximum(weights, 1e-30)), IMPOSSIBLE), axis)
 
 
 def draw(key: Key[Array, ""], logits: Float[Array, "options"]) -> Int[Array, ""]:
@@ -68,10 +66,7 @@ class SliceHead(nnx.Module):
 
     def __init__(self, width: int, init: Init) -> None:
         self.scroll = Dense(width, len(_SCROLL_EDGES) - 1, init, gain=0.1)
-        self.query, self.visited_gate = (
-            Dense(width, width, init, gain=0.1),
-            Dense(width, NUM_VISITED, init, gain=0.1),
-        )
+        self.query, self.visited_gate = (Dense(width, width, init, gain=0.1), Dense(width, NUM_VISITED, init, gain=0.1))
 
     def __call__(
         self,
@@ -80,9 +75,7 @@ class SliceHead(nnx.Module):
         previous_vox: Float[Array, "steps 3"],
         visited: Float[Array, "steps visited levels"],
     ) -> Slices:
-        by_level = self.query(state) @ scene.level_keys.T + (
-            self.visited_gate(state)[..., None] * visited
-        ).sum(axis=1)
+        by_level = self.query(state) @ scene.level_keys.T + (self.visited_gate(state)[..., None] * visited).sum(axis=1)
         by_scroll = self.scroll(state) - np.log(np.minimum(np.diff(_SCROLL_EDGES), 128), dtype=np.float32)
         classes, levels = (
             nearest_voxels(previous_vox, scene.shape)[:, 2, None, None] + _SCROLL_EDGES[:, None],
@@ -130,9 +123,7 @@ class CellHead(nnx.Module):
         across, down = dx[:, :, None] / (distance + 0.5), dy[:, None] / (distance + 0.5)
         maps = jnp.stack([*_tents(jnp.log1p(distance) / far, _RADIAL_KNOTS), across, down, across**2], axis=1)
         maps = jnp.concatenate([maps, visited], axis=1).reshape(steps, -1, columns * rows)
-        logits = (content + self.map_gates(state).reshape(by_component) @ maps).reshape(
-            steps, -1, columns, rows
-        )
+        logits = (content + self.map_gates(state).reshape(by_component) @ maps).reshape(steps, -1, columns, rows)
         gates = jnp.split(self.axial_gates(state).reshape(by_component), 2, axis=-1)
         by_column, by_row = (
             gate @ jnp.stack(_tents(signed_log(offset) / far, _AXIAL_KNOTS), axis=1)
@@ -140,9 +131,7 @@ class CellHead(nnx.Module):
         )
         has_voxels = (jnp.diff(cell_edges(scene, 0))[:, None] > 0) & (jnp.diff(cell_edges(scene, 1)) > 0)
         logits = jnp.where(has_voxels, logits + by_column[..., None] + by_row[:, :, None], IMPOSSIBLE)
-        return (
-            jax.nn.softmax(self.mixture(state))[..., None, None] * jax.nn.softmax(logits, axis=(2, 3))
-        ).sum(axis=1)
+        return (jax.nn.softmax(self.mixture(state))[..., None, None] * jax.nn.softmax(logits, axis=(2, 3))).sum(axis=1)
 
 
 class Offsets(NamedTuple):
@@ -161,9 +150,7 @@ class Offsets(NamedTuple):
 
     def log_prob(self, start: Int[Array, "steps 2"], stop: Int[Array, "steps 2"]) -> Float[Array, "steps"]:
         """Of the voxels from `start` up to but not including `stop`."""
-        inside = jnp.minimum(self.edges[..., 1:], stop[..., None]) - jnp.maximum(
-            self.edges[..., :-1], start[..., None]
-        )
+        inside = jnp.minimum(self.edges[..., 1:], stop[..., None]) - jnp.maximum(self.edges[..., :-1], start[..., None])
         return log_sum(self.log_probs, inside / self._widths, -1).sum(axis=-1)
 
     def sample(self, key: Key[Array, ""], temperature: Any) -> Float[Array, "2"]:
@@ -185,14 +172,12 @@ class OffsetHead(nnx.Module):
         previous_vox: Float[Array, "steps 3"],
         cells: Int[Array, "steps 3"],
     ) -> Offsets:
-        start, stop = (
-            first_voxel_of(cells + side, scene.shape, jnp.array(scene.grid))[:, :2, None] for side in (0, 1)
-        )
+        start, stop = (first_voxel_of(cells + side, scene.shape, jnp.array(scene.grid))[:, :2, None] for side in (0, 1))
         edges = start + (stop - start) * jnp.linspace(0, 1, _SUBCELLS + 1)
         jump = (cells + 0.5 - scene.in_cells(previous_vox))[:, :2]
-        outputs = self.mlp(
-            jnp.concatenate([state, scene.features_of(cells), signed_log(jump)], axis=-1)
-        ).reshape(len(state), 2, -1)
+        outputs = self.mlp(jnp.concatenate([state, scene.features_of(cells), signed_log(jump)], axis=-1)).reshape(
+            len(state), 2, -1
+        )
         distances = jnp.abs(jump[..., None] + (jnp.arange(_SUBCELLS) + 0.5) / _SUBCELLS - 0.5)
         return Offsets(jax.nn.log_softmax(outputs[..., 1:] - 8 * outputs[..., :1] * distances), edges)
 
@@ -213,9 +198,7 @@ class Durations(NamedTuple):
         component_key, noise_key = jax.random.split(key)
         chosen = draw(component_key, self.log_weights[0] / temperature)
         spread = jnp.exp(self.log_stds[0, chosen]) * jnp.sqrt(temperature)
-        return jnp.clip(
-            jnp.exp(self.means[0, chosen] + spread * jax.random.normal(noise_key)), *DURATION_RANGE_S
-        )
+        return jnp.clip(jnp.exp(self.means[0, chosen] + spread * jax.random.normal(noise_key)), *DURATION_RANGE_S)
 
 
 class DurationHead(nnx.Module):
@@ -230,12 +213,8 @@ class DurationHead(nnx.Module):
         positions_vox: Float[Array, "steps 3"],
     ) -> Durations:
         there = scene.features_of(scene.cell_of(positions_vox))
-        inputs = jnp.concatenate(
-            [state, there, saccade_descriptors(scene, previous_vox, positions_vox)], axis=-1
-        )
+        inputs = jnp.concatenate([state, there, saccade_descriptors(scene, previous_vox, positions_vox)], axis=-1)
         logits, means, spreads = jnp.split(self.mlp(inputs), 3, axis=-1)
         typical = np.linspace(-1.6, -0.8, logits.shape[-1], dtype=np.float32)
         # The floor keeps a component from collapsing onto one of a tracker's discrete durations.
-        return Durations(
-            jax.nn.log_softmax(logits), means + typical, jnp.log(0.05 + jax.nn.softplus(spreads - 0.5))
-        )
+        return Durations(jax.nn.log_softmax(logits), means + typical, jnp.log(0.05 + jax.nn.softplus(spreads - 0.5)))

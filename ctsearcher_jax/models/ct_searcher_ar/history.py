@@ -55,9 +55,7 @@ class Trail(NamedTuple):
     on_rows: Float[Array, "length visited rows"]
 
     @classmethod
-    def of(
-        cls, scene: Scene, positions_vox: Float[Array, "length 3"], durations_s: Float[Array, "length"]
-    ) -> "Trail":
+    def of(cls, scene: Scene, positions_vox: Float[Array, "length 3"], durations_s: Float[Array, "length"]) -> "Trail":
         centres = scene.in_cells(positions_vox)
         offsets = (jnp.arange(scene.grid[axis]) + 0.5 - centres[:, axis, None, None] for axis in range(2))
         return cls(
@@ -84,17 +82,9 @@ def saccade_descriptors(
 ) -> Float[Array, "steps 7"]:
     shift = (scene.in_cells(end_vox) - scene.in_cells(start_vox))[:, :2]
     amplitude = jnp.linalg.norm(shift, axis=-1, keepdims=True)
-    slices = (nearest_voxels(end_vox, scene.shape) - nearest_voxels(start_vox, scene.shape))[:, 2:].astype(
-        jnp.float32
-    )
+    slices = (nearest_voxels(end_vox, scene.shape) - nearest_voxels(start_vox, scene.shape))[:, 2:].astype(jnp.float32)
     return jnp.concatenate(
-        [
-            signed_log(shift),
-            shift / (amplitude + 0.1),
-            jnp.log(amplitude + 0.1),
-            jnp.sign(slices),
-            signed_log(slices),
-        ],
+        [signed_log(shift), shift / (amplitude + 0.1), jnp.log(amplitude + 0.1), jnp.sign(slices), signed_log(slices)],
         axis=-1,
     )
 
@@ -141,9 +131,7 @@ class Visits(nnx.Module):
         positive = jnp.maximum(ages, 1).astype(jnp.float32)
         return jnp.where(ages > 0, jnp.exp(scale + 4 * (latest / positive - fading * jnp.log(positive))), 0)
 
-    def of_levels(
-        self, scene: Scene, trail: Trail, steps: Int[Array, "steps"]
-    ) -> Float[Array, "steps visited levels"]:
+    def of_levels(self, scene: Scene, trail: Trail, steps: Int[Array, "steps"]) -> Float[Array, "steps visited levels"]:
         on_levels = scene.cell_of(trail.positions_vox)[:, 2:] == jnp.arange(scene.grid[2])
         return jnp.log1p(self._weights(trail, steps) @ on_levels.astype(jnp.float32))
 
@@ -153,13 +141,11 @@ class Visits(nnx.Module):
         gaps = (levels[:, None] - scene.cell_of(trail.positions_vox)[:, 2])[:, None] / _REACH_ACROSS[:, None]
         weights = self._weights(trail, steps) * jnp.exp(-0.5 * gaps**2)
         if len(steps) == 1:
-            maps = jnp.einsum(
-                "vlx,lvy->vxy", weights[0, :, :, None] * trail.on_columns.swapaxes(0, 1), trail.on_rows
-            )[None]
+            maps = jnp.einsum("vlx,lvy->vxy", weights[0, :, :, None] * trail.on_columns.swapaxes(0, 1), trail.on_rows)[
+                None
+            ]
         else:
-            maps = jnp.einsum(
-                "svl,lvxy->svxy", weights, trail.on_columns[..., None] * trail.on_rows[:, :, None]
-            )
+            maps = jnp.einsum("svl,lvxy->svxy", weights, trail.on_columns[..., None] * trail.on_rows[:, :, None])
         return jnp.log1p(4 * maps)
 
 

@@ -49,22 +49,16 @@ class CTSearcherAR(Model):
         self.config, self.grid, width = config, signature.grid, config.width
         self.projection = MLP(signature.channels, 2 * width, width, init, jax.nn.silu, config.dropout)
         self.encoder_layers = nnx.List(
-            TransformerLayer(width, config.heads, 2 * width, config.dropout, init)
-            for _ in range(config.encoder_layers)
+            TransformerLayer(width, config.heads, 2 * width, config.dropout, init) for _ in range(config.encoder_layers)
         )
-        self.cell_key, self.level_key = (
-            Dense(width, width, init),
-            MLP(2 * width, width, width, init, jax.nn.silu),
-        )
+        self.cell_key, self.level_key = (Dense(width, width, init), MLP(2 * width, width, width, init, jax.nn.silu))
         self.summary = Dense(width + 1, width, init)
 
         # The decoder is too small to gain from bfloat16, and in float32 its samples match their log_prob.
         init = init.computing_in(jnp.float32)
         self.reader = init.normal(0.1, len(signature.readers) + 1, width)
         self.step_input = MLP(width + history.NUM_DESCRIPTORS, 2 * width, width, init, jax.nn.silu)
-        self.recurrent_layers = nnx.List(
-            history.RecurrentLayer(width, init) for _ in range(config.recurrent_layers)
-        )
+        self.recurrent_layers = nnx.List(history.RecurrentLayer(width, init) for _ in range(config.recurrent_layers))
         self.norm, self.visits = LayerNorm(width, init), history.Visits(init)
         self.stop_head = MLP(width, width, 1, init, jax.nn.silu, gain=0.1)
         self.slice_head = heads.SliceHead(width, init)
@@ -74,9 +68,7 @@ class CTSearcherAR(Model):
 
     def encode(self, inputs: dict[str, ArrayLike], seeds: Seeds) -> Scene:
         config, shape = self.config, jnp.asarray(inputs["shape"])
-        features = normalise(
-            jnp.asarray(inputs["features"], jnp.float32).reshape(len(shape), math.prod(self.grid), -1)
-        )
+        features = normalise(jnp.asarray(inputs["features"], jnp.float32).reshape(len(shape), math.prod(self.grid), -1))
         tokens = self.projection(dropout(features, config.feature_dropout, fork(seeds, 0)), fork(seeds, 1))
         tokens += sinusoidal_encoding(self.grid, config.width)
         for index, layer in enumerate(self.encoder_layers):
@@ -108,13 +100,9 @@ class CTSearcherAR(Model):
     def _empty_memory(self) -> Float[Array, "layers width"]:
         return jnp.zeros((self.config.recurrent_layers, self.config.width))
 
-    def _stop_log_odds(
-        self, states: Float[Array, "steps width"], steps: Int[Array, "steps"]
-    ) -> Float[Array, "steps"]:
+    def _stop_log_odds(self, states: Float[Array, "steps width"], steps: Int[Array, "steps"]) -> Float[Array, "steps"]:
         return jnp.where(
-            steps > 0,
-            3 * self.stop_head(states)[:, 0] - math.log(self.config.max_fixations),
-            heads.IMPOSSIBLE,
+            steps > 0, 3 * self.stop_head(states)[:, 0] - math.log(self.config.max_fixations), heads.IMPOSSIBLE
         )
 
     def _slices(self, scene: Scene, trail: Trail, steps: Array, states: Array) -> heads.Slices:
@@ -140,9 +128,7 @@ class CTSearcherAR(Model):
             size = min(length, self.config.max_fixations)
             if size == length:
                 return stretch(self._empty_memory(), jnp.arange(length))[1]
-            _, judged = lax.scan(
-                stretch, self._empty_memory(), jnp.arange(length + -length % size).reshape(-1, size)
-            )
+            _, judged = lax.scan(stretch, self._empty_memory(), jnp.arange(length + -length % size).reshape(-1, size))
             return jax.tree.map(lambda array: array.ravel()[:length], judged)
 
         return _per_path(of_path, scenes, paths.positions_vox, paths.durations_s, paths.readers)
@@ -201,9 +187,7 @@ class CTSearcherAR(Model):
 
         def judge(scene: Scene, trail: Trail, steps: Array, states: Array) -> Array:
             chosen = voxel_maps.bins_of_positions(trail.positions_vox[steps], scene.shape, bins)
-            start, stop = (
-                voxel_maps.first_voxel_of(chosen + side, scene.shape, jnp.array(bins)) for side in (0, 1)
-            )
+            start, stop = (voxel_maps.first_voxel_of(chosen + side, scene.shape, jnp.array(bins)) for side in (0, 1))
             first, slices, edges = (
                 scene.cell_of(start.astype(jnp.float32)),
                 self._slices(scene, trail, steps, states),
@@ -214,33 +198,20 @@ class CTSearcherAR(Model):
                 cells = jnp.minimum(first + shift, jnp.array(self.grid) - 1)
                 x, y, level = cells.T
                 log_prob = (
-                    slices.log_prob(
-                        jnp.maximum(start[:, 2], edges[level]), jnp.minimum(stop[:, 2], edges[level + 1])
-                    )
+                    slices.log_prob(jnp.maximum(start[:, 2], edges[level]), jnp.minimum(stop[:, 2], edges[level + 1]))
                     + _log(self._cell_probs(scene, trail, steps, states, level)[jnp.arange(len(steps)), x, y])
-                    + self.offset_head(scene, states, trail.before(steps), cells).log_prob(
-                        start[:, :2], stop[:, :2]
-                    )
+                    + self.offset_head(scene, states, trail.before(steps), cells).log_prob(start[:, :2], stop[:, :2])
                 )
                 return jnp.where((cells == first + shift).all(axis=-1), log_prob, heads.IMPOSSIBLE)
 
-            return jax.nn.logsumexp(
-                lax.map(in_cell, jnp.array(list(itertools.product(*map(range, spans))))), axis=0
-            )
+            return jax.nn.logsumexp(lax.map(in_cell, jnp.array(list(itertools.product(*map(range, spans))))), axis=0)
 
         return self._teacher_forced(judge, context, paths)
 
     def _next(
-        self,
-        step: Array,
-        temperature: Any,
-        scene: Scene,
-        trail: Trail,
-        memory: Array,
-        reader: Array,
-        key: Array,
+        self, step: Array, temperature: Any, scene: Scene, trail: Trail, memory: Array, reader: Array, key: Array
     ) -> tuple[Trail, Array, Array, Array]:
-        """Draws one step of one path: its trail of one fixation, the new memory, whether it stops, and its log density."""
+        """Draws one step: a trail of one fixation, the new memory, whether it stops, and the log density."""
         steps, keys = step[None], jax.random.split(jax.random.fold_in(key, step), 5)
         states, memory = self._states(scene, trail, reader, steps, memory)
         previous, stop = trail.before(steps), self._stop_log_odds(states, steps)[0]
@@ -266,11 +237,7 @@ class CTSearcherAR(Model):
         return Trail.of(scene, position, duration), memory, stops, log_prob
 
     def sample_with_log_prob(
-        self,
-        context: Scene,
-        keys: Key[Array, "batch paths"],
-        readers: Int[Array, "batch paths"],
-        temperature: Any,
+        self, context: Scene, keys: Key[Array, "batch paths"], readers: Int[Array, "batch paths"], temperature: Any
     ) -> tuple[Paths, Float[Array, "batch paths"]]:
         """One loop over steps, which ends when every path has. The density is the model's at temperature 1."""
         limit = self.config.max_fixations
@@ -284,13 +251,7 @@ class CTSearcherAR(Model):
                 lambda whole, new: lax.dynamic_update_slice_in_dim(whole, new, step, 2), trails, latest
             )
             running = lengths == step
-            return (
-                step + 1,
-                trails,
-                memories,
-                lengths + (running & ~stops),
-                totals + jnp.where(running, log_probs, 0),
-            )
+            return (step + 1, trails, memories, lengths + (running & ~stops), totals + jnp.where(running, log_probs, 0))
 
         trails, memories = _per_path(
             lambda scene, _: (Trail.of(scene, jnp.zeros((limit, 3)), jnp.ones(limit)), self._empty_memory()),
@@ -304,10 +265,6 @@ class CTSearcherAR(Model):
         return Paths(trails.positions_vox, trails.durations_s, lengths, readers), totals
 
     def sample(
-        self,
-        context: Scene,
-        keys: Key[Array, "batch paths"],
-        readers: Int[Array, "batch paths"],
-        temperature: Any,
+        self, context: Scene, keys: Key[Array, "batch paths"], readers: Int[Array, "batch paths"], temperature: Any
     ) -> Paths:
         return self.sample_with_log_prob(context, keys, readers, temperature)[0]
