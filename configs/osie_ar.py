@@ -14,8 +14,8 @@ def get_config() -> ConfigDict:
     return default_config(
         Config(encoder=Dinov2Config(), model=CTSearcherARConfig()),
         data={"dataset": "osie", "mirror": True},
-        encoder={"layers": (6, 9, 12)},
-        model={"max_fixations": 16, "feature_dropout": 0.3},
-        train={"epochs": 6, "learning_rate": 3e-3, "weight_decay": 0.1, "max_gradient_norm": 1.0, "validations": 6},
-        evaluation={"protocols": ("gazexplain",), "samples": 1, "paired": True, "seeds": 3},
+        model={"max_fixations": 16, "feature_dropout": 0.4},
+        train={"epochs": 9, "learning_rate": 3e-3, "weight_decay": 0.2, "max_gradient_norm": 1.0, "validations": 6},
+        reinforce={"steps": 200, "samples": 2, "learning_rate": 3e-4, "validations": 2},
+        evaluation={"protocols": ("gazexplain",), "samples": 1, "paired": True, "seeds": 3, "temperature": 0.7},
     )

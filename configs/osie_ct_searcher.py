@@ -12,7 +12,7 @@ from ctsearcher_jax.config import Config, Dinov2Config, default_config
 
 def get_config() -> ConfigDict:
     return default_config(
-        Config(encoder=Dinov2Config(layers=(6, 9, 12))),
+        Config(encoder=Dinov2Config()),
         data={"dataset": "osie", "mirror": True},
         model={
             "max_fixations": 16,
@@ -24,6 +24,6 @@ def get_config() -> ConfigDict:
             "mlp_width": 128,
             "duration_loss": "log_normal",
         },
-        train={"epochs": 6, "learning_rate": 2e-3, "weight_decay": 0.1, "max_gradient_norm": 1.0, "validations": 6},
+        train={"epochs": 8, "learning_rate": 2e-3, "weight_decay": 0.1, "max_gradient_norm": 1.0, "validations": 8},
         evaluation={"protocols": ("gazexplain",), "samples": 1, "paired": True, "seeds": 3},
     )

@@ -80,8 +80,8 @@ class Dinov2Config(EncoderConfig):
     name: str = "dinov2_small"
     weights: str = "facebook/dinov2-small"
     grid: Shape = (32, 24, 1)
-    input_shape: Shape | None = (448, 336, 1)  # In patches of 14 pixels.
-    layers: tuple[Annotated[int, Within(1, 12)], ...] = (12,)  # Whose outputs are joined as channels.
+    input_shape: Shape | None = (672, 504, 1)  # In patches of 14 pixels.
+    layers: tuple[Annotated[int, Within(1, 12)], ...] = (6, 9, 12)  # Whose outputs are joined as channels.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

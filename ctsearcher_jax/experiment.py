@@ -6,6 +6,7 @@ Each part leaves its result in the workdir, and is skipped if that is there.
 import contextlib
 import dataclasses
 import logging
+import math
 from collections.abc import Callable, Mapping, Sequence
 
 import jax.numpy as jnp
@@ -26,7 +27,7 @@ from ctsearcher_jax.evaluation.statistics import ScoreTable
 from ctsearcher_jax.io import read_scanpaths, write_scanpaths
 from ctsearcher_jax.metrics.protocols import find_protocol
 from ctsearcher_jax.models import Init, Signature, build_model, state
-from ctsearcher_jax.runtime import cache_compiled_programs, compute_dtype
+from ctsearcher_jax.runtime import cache_compiled_programs, compute_dtype, map_on_cores
 from ctsearcher_jax.scanpath import Scanpath
 from ctsearcher_jax.training.loop import Stage, train_stage
 from ctsearcher_jax.training.mesh import Layout
@@ -36,6 +37,7 @@ from ctsearcher_jax.training.step import Learner
 from ctsearcher_jax.viz.report import result_tables, write_report
 
 _LIKELIHOOD = "model_likelihood"  # The row, and the folder, of the model before any reinforcement.
+_SMALL_VOXELS = 2**20
 _log = logging.getLogger(__name__)
 Loaders = dict[str, Callable[[Case], np.ndarray]]
 
@@ -98,9 +100,17 @@ class _Experiment:
         cache = FeatureCache(self.cache / "features", encoder)
         distinct = list({case.volume_digest: case for case in cases}.values())
         if missing := [case for case in hosts.share(distinct) if case.volume_digest not in cache]:
-            for case in hosts.progress(missing, "Extracting features", unit="volume"):
-                with located(case.name):
-                    cache.add(case.volume_digest, case.read_volume())
+            with hosts.progress(missing, "Extracting features", unit="volume") as bar:
+
+                def extract(case: Case) -> None:
+                    with located(case.name):
+                        cache.add(case.volume_digest, case.read_volume())
+                    bar.update()
+
+                # A large volume fills the cores with its windows, and a small one cannot.
+                is_small = max(math.prod(case.geometry.shape) for case in missing) <= _SMALL_VOXELS
+                extract(missing[0])  # Compiles.
+                list((map_on_cores if is_small else map)(extract, missing[1:]))
         hosts.wait_until(lambda: all(case.volume_digest in cache for case in distinct))
         return {"features": lambda case: cache[case.volume_digest]}
 

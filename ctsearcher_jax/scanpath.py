@@ -1,6 +1,8 @@
 """A sequence of fixations, and the grid that its positions index."""
 
 import dataclasses
+import functools
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -29,7 +31,7 @@ class Scanpath:
 
     def __post_init__(self) -> None:
         try:
-            fixations = np.array(self.fixations, np.float64)
+            fixations = np.array(self.fixations, np.float64, order="F")  # NumPy is slow across rows of four.
         except (TypeError, ValueError):
             raise self._error("fixations must be rows of four numbers: x, y, z and seconds") from None
         if fixations.size == 0:
@@ -45,24 +47,37 @@ class Scanpath:
         subject = f", subject {self.subject}" if self.subject else ""
         return InputError(f"scanpath {self.name}{subject}: {problem}" if self.name else problem)
 
-    def _refuse_any(self, faulty: Bool[np.ndarray, "n columns"], problem: str) -> None:
-        if faulty.any():
-            index = int(faulty.any(axis=1).argmax())
-            x, y, z, seconds = self.fixations[index]
-            raise self._error(f"fixation {index + 1} (x={x:g}, y={y:g}, z={z:g}, {seconds:g} s) {problem}")
+    def _refuse(self, faulty: Bool[np.ndarray, "n columns"], problem: str) -> None:
+        index = int(faulty.any(axis=1).argmax())
+        x, y, z, seconds = self.fixations[index]
+        raise self._error(f"fixation {index + 1} (x={x:g}, y={y:g}, z={z:g}, {seconds:g} s) {problem}")
+
+    @functools.cached_property
+    def _bounds(self) -> tuple[list[float], list[float]]:
+        """Each column's extremes, with 0 among them. They settle most checks without another pass."""
+        return self.fixations.min(axis=0, initial=0).tolist(), self.fixations.max(axis=0, initial=0).tolist()
+
+    def _is_within(self, margin_vox: float) -> bool:
+        extremes = zip(*self._bounds, self.grid.shape, strict=False)
+        return all(-0.5 - margin_vox < low and high < size - 0.5 + margin_vox for low, high, size in extremes)
 
     def _check(self) -> None:
         if len(self) > MAX_FIXATIONS:
             raise self._error(f"{len(self):,} fixations are over the limit of {MAX_FIXATIONS:,}")
-        self._refuse_any(~np.isfinite(self.fixations), "has a NaN or infinite value. Remove it.")
-        self._refuse_any(self.fixations[:, 3:] < 0, "has a negative duration")
-        if 2 * np.count_nonzero(self.durations_s > MAX_MEDIAN_DURATION_S) > len(self):
+        lowest, highest = self._bounds
+        if not all(map(math.isfinite, lowest + highest)):
+            self._refuse(~np.isfinite(self.fixations), "has a NaN or infinite value. Remove it.")
+        if lowest[3] < 0:
+            self._refuse(self.fixations[:, 3:] < 0, "has a negative duration")
+        if highest[3] > MAX_MEDIAN_DURATION_S and 2 * np.count_nonzero(self.durations_s > MAX_MEDIAN_DURATION_S) > len(
+            self
+        ):
             median = np.median(self.durations_s)
             raise self._error(f"the median duration is {median:g} s. Are these milliseconds? Give seconds.")
         if (total_s := self.durations_s.sum()) > MAX_SECONDS:
             raise self._error(f"{total_s / 3600:.1f} hours of gaze are over the limit of 3")
-        if self.geometry is not None:
-            self._refuse_any(
+        if self.geometry is not None and not self._is_within(1):
+            self._refuse(
                 self._distances_outside() >= 1,
                 f"is more than a voxel outside the volume of shape {self.geometry.shape}. "
                 "Positions are 0-based indices into its axes as stored.",
@@ -101,14 +116,15 @@ class Scanpath:
     @property
     def num_outside(self) -> int:
         """How many fixations `ras_positions_vox` moves into the volume."""
-        return int((self._distances_outside() > 0).any(axis=1).sum())
+        return 0 if self._is_within(0) else int((self._distances_outside() > 0).any(axis=1).sum())
 
     @property
     def ras_positions_vox(self) -> Float[np.ndarray, "n 3"]:
         """Positions on `geometry.ras`, with gaze just outside moved to the centre of the border voxel."""
         positions, grid = self.positions_vox, self.grid
-        clamped = np.where(self._distances_outside() > 0, grid.nearest_voxels(positions), positions)
-        return grid.positions_to_ras(clamped)
+        if not self._is_within(0):
+            positions = np.where(self._distances_outside() > 0, grid.nearest_voxels(positions), positions)
+        return positions if grid.ras is grid else grid.positions_to_ras(positions)
 
     @property
     def ras_fractions(self) -> Float[np.ndarray, "n 3"]:

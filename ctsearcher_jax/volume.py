@@ -87,7 +87,7 @@ class Geometry:
     @functools.cached_property
     def ras(self) -> "Geometry":
         """The same voxels with their axes reordered and flipped to run right, anterior and superior."""
-        if self.affine is None:
+        if self.affine is None or (self._ras_axes.tolist() == [0, 1, 2] and not self._flipped.any()):
             return self
         shape = tuple(np.array(self.shape)[np.argsort(self._ras_axes)])
         return Geometry(shape, self.affine @ orientations.inv_ornt_aff(self._orientation, self.shape))

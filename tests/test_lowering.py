@@ -49,7 +49,11 @@ def test_the_training_step_lowers(platform, devices):
     inputs = {"features": per_example(16, 16, 16, 768, dtype=jnp.float16), "shape": per_example(3, dtype=jnp.int32)}
     paths = Paths(per_example(1, 400, 3), per_example(1, 400), *[per_example(1, dtype=jnp.int32)] * 2)
     exported = lowered(
-        trainer.step, platform, state, Batch(inputs, paths, per_example(dtype=jnp.uint32)), per_example(dtype=jnp.int32)
+        trainer.uncompiled_step,
+        platform,
+        state,
+        Batch(inputs, paths, per_example(dtype=jnp.uint32)),
+        per_example(dtype=jnp.int32),
     )
     assert exported.nr_devices == devices
     assert ("tpu_custom_call" in exported.mlir_module()) == (platform == "tpu")

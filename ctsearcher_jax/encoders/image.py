@@ -11,6 +11,8 @@ from PIL import Image
 
 from ctsearcher_jax.encoders.base import Encoder
 from ctsearcher_jax.errors import InputError
+from ctsearcher_jax.models.state import for_inference
+from ctsearcher_jax.runtime import WIDE_VECTORS
 from ctsearcher_jax.volume import Volume
 
 _MEAN, _STD = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32) * 255
@@ -34,7 +36,8 @@ class ImageEncoder(Encoder):
         return (resized.T[:, :, None] - _MEAN) / _STD
 
     def extractor(self) -> Callable[[Volume], Float[np.ndarray, "i j k channels"]]:
-        graph, variables = nnx.split(self)
-        variables = jax.device_put(variables)
-        encode = jax.jit(lambda variables, prepared: nnx.merge(graph, variables)(prepared))
+        graph, variables = for_inference(self)
+        encode = jax.jit(
+            lambda variables, prepared: nnx.merge(graph, variables)(prepared), compiler_options=WIDE_VECTORS
+        )
         return lambda volume: np.asarray(encode(variables, self.prepare(volume)))

@@ -8,17 +8,20 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from jax import lax
-from jaxtyping import Array, Float, Int, Shaped
+from jaxtyping import Array, Float, Shaped
 
 from ctsearcher_jax.config import SwinConfig
 from ctsearcher_jax.models.layers import MLP, Dense, Init, LayerNorm, exact_gelu, normalise
 from ctsearcher_jax.models.matmul import product
-from ctsearcher_jax.runtime import map_or_vmap
+from ctsearcher_jax.models.softmax import softmax_mean, with_ones
+from ctsearcher_jax.runtime import map_or_vmap, platform
 
 # Two offsets repeat and two are missing. The published weights were trained so, and MONAI 1.5's
 # mended order gives other features from them.
 _MERGED_OFFSETS = ((0, 0, 0), (1, 0, 0), (0, 1, 0), (0, 0, 1), (1, 0, 1), (0, 1, 0), (0, 0, 1), (1, 1, 1))
 _MASKED = -100.0
+# With no score further than this from 0, softmax need not look for the highest first.
+_SAFE_SCORE = 50.0
 
 
 def _partition(x: Shaped[Any, "x y z channels"], size: int) -> Shaped[Any, "windows tokens channels"]:
@@ -35,10 +38,9 @@ def _reassemble(
     return blocks.reshape(side, side, side, -1)
 
 
-def _regions(side: int, size: int, shift: int) -> Int[np.ndarray, "windows tokens"]:
-    """Labels the stretches that a roll brings together in one window, and that must not see each other."""
-    labels = np.digitize(np.arange(side), [side - size, side - shift]).astype(np.int32)
-    return _partition((9 * labels[:, None, None] + 3 * labels[:, None] + labels)[..., None], size)[..., 0]
+def _wrapped(side: int, size: int, shift: int) -> Float[np.ndarray, "windows tokens 3"]:
+    """For each axis, whether the roll brought a token round from the far side."""
+    return _partition(np.moveaxis(np.indices((side,) * 3) >= side - shift, 0, -1), size).astype(np.float32)
 
 
 class SwinBlock(nnx.Module):
@@ -57,34 +59,70 @@ class SwinBlock(nnx.Module):
         return jnp.take(self.bias_table.get_value().T, index, axis=1, mode="clip")
 
     def _attend(
-        self, windows: Float[Array, "windows tokens width"], regions: Int[np.ndarray, "windows tokens"] | None
-    ) -> Float[Array, "windows tokens width"]:
-        tokens, width = windows.shape[1:]
-        bias = self._position_bias(tokens)
+        self,
+        x: Float[Array, "tokens width"],
+        bias: Float[Array, "heads tokens tokens"],
+        largest_bias: Array,
+        wrapped: Float[Array, "tokens 3"] | None,
+    ) -> Float[Array, "tokens width"]:
+        query, key, value = self.qkv(x).reshape(len(x), 3, self.heads, -1).transpose(1, 2, 0, 3)
+        query /= math.sqrt(query.shape[-1])
+        largest_score = jnp.sqrt((query**2).sum(-1).max(-1) * (key**2).sum(-1).max(-1)).max() + largest_bias
+        if wrapped is not None:
+            # Tokens from opposite sides must not see each other. As extra channels, the mask costs no pass.
+            sides = jnp.broadcast_to(jnp.concatenate([wrapped, 1 - wrapped], axis=-1), (self.heads, len(x), 6))
+            query, key = (
+                jnp.concatenate([query, sides], axis=-1),
+                jnp.concatenate([key, _MASKED * (1 - sides)], axis=-1),
+            )
 
-        def one_window(inputs: tuple[Array, Array | None]) -> Array:
-            window, region = inputs
-            query, key, value = self.qkv(window).reshape(tokens, 3, self.heads, -1).transpose(1, 2, 0, 3)
+        def mix(subtract_highest: bool) -> Array:
             # Heads of 16 gain nothing from bfloat16, and would lose accuracy.
-            scores = product("hqd,hkd->hqk", query / math.sqrt(query.shape[-1]), key, jnp.float32) + bias
-            if region is not None:
-                scores += jnp.where(region[:, None] == region, 0, _MASKED)
-            weights = jnp.exp(scores - lax.stop_gradient(scores.max(axis=-1, keepdims=True)))
-            mixed = product("hqk,hkd->hqd", weights, value, jnp.float32) / weights.sum(axis=-1, keepdims=True)
-            return mixed.swapaxes(0, 1).reshape(tokens, width)
+            scores = product("hqd,hkd->hqk", query, key, jnp.float32) + bias
+            scores -= lax.stop_gradient(scores.max(axis=-1, keepdims=True)) if subtract_highest else 0
+            return softmax_mean(scores, with_ones(value), jnp.float32)[0].swapaxes(0, 1).reshape(x.shape)
 
-        return self.proj(map_or_vmap(jax.checkpoint(one_window), (windows, regions)))
+        if platform() != "cpu":
+            return mix(True)
+        return lax.cond(largest_score < _SAFE_SCORE, lambda: mix(False), lambda: mix(True))
+
+    def _add_update(
+        self, x: Float[Array, "tokens width"], attended: Float[Array, "tokens width"]
+    ) -> Float[Array, "tokens width"]:
+        x += self.proj(attended)
+        return x + self.mlp(self.norm2(x))
 
     def __call__(self, x: Float[Array, "x y z width"]) -> Float[Array, "x y z width"]:
-        side = len(x)
+        side, width = len(x), x.shape[-1]
         size = min(side, self.window)
-        shift = size // 2 if self.shifted and side > self.window else 0
-        # The padding is attended to, unmasked, as in training.
-        padded = jnp.pad(self.norm1(x), [(0, -side % size)] * 3 + [(0, 0)])
-        windows = _partition(jnp.roll(padded, -shift, (0, 1, 2)), size)
-        attended = self._attend(windows, _regions(len(padded), size, shift) if shift else None)
-        x += jnp.roll(_reassemble(attended, size, len(padded)), shift, (0, 1, 2))[:side, :side, :side]
-        return x + self.mlp(self.norm2(x))
+        shift, padded_side = size // 2 if self.shifted and side > self.window else 0, side + -side % size
+        bias, largest_bias = self._position_bias(size**3), jnp.abs(self.bias_table.get_value()).max()
+
+        def in_windows(array: Any) -> Any:
+            xp = array.__array_namespace__()
+            return _partition(xp.roll(xp.pad(array, [(0, padded_side - side)] * 3 + [(0, 0)]), -shift, (0, 1, 2)), size)
+
+        def update(window: Array, is_real: Array, wrapped: Array | None) -> Array:
+            # The padding is zeros after the norm, and is attended to, unmasked, as in training.
+            return self._add_update(window, self._attend(self.norm1(window) * is_real, bias, largest_bias, wrapped))
+
+        def update_uniform(window: Array, *_: Any) -> Array:
+            value = self.qkv(self.norm1(window[:1]))[:, 2 * width :]
+            return jnp.broadcast_to(self._add_update(window[:1], value), window.shape)
+
+        def one_window(inputs: tuple[Any, ...]) -> Array:
+            if platform() != "cpu":
+                return update(*inputs)
+            # In air all tokens are equal, and so any weighted mean of their values is that value.
+            return lax.cond((inputs[0] == inputs[0][0]).all() & (inputs[1] > 0).all(), update_uniform, update, *inputs)
+
+        inputs = (
+            in_windows(x),
+            in_windows(np.ones((side, side, side, 1), np.float32)),
+            _wrapped(padded_side, size, shift) if shift else None,
+        )
+        windows = map_or_vmap(jax.checkpoint(one_window), inputs)
+        return jnp.roll(_reassemble(windows, size, padded_side), shift, (0, 1, 2))[:side, :side, :side]
 
 
 class SwinStage(nnx.Module):

@@ -22,8 +22,9 @@ from ctsearcher_jax.encoders.base import Encoder
 from ctsearcher_jax.encoders.swin import SwinNetwork
 from ctsearcher_jax.errors import InputError
 from ctsearcher_jax.models.layers import Init
+from ctsearcher_jax.models.state import for_inference
 from ctsearcher_jax.resample import Taps, resize
-from ctsearcher_jax.runtime import map_on_cores
+from ctsearcher_jax.runtime import WIDE_VECTORS, map_on_cores
 from ctsearcher_jax.volume import Volume
 
 Corner = tuple[int, ...]
@@ -89,14 +90,12 @@ class SwinUNETR(Encoder):
         return self._merged(jax.lax.map(encode, jnp.array(self._corners(prepared.shape))), prepared.shape)
 
     def extractor(self) -> Callable[[Volume], Float[np.ndarray, "i j k channels"]]:
-        graph, parameters = nnx.split(self.network)
-        parameters, side = jax.device_put(parameters), self.config.window
+        (graph, parameters), side = for_inference(self.network), self.config.window
         window_type = jax.ShapeDtypeStruct((side, side, side, 1), jnp.float32)
-        compiled = (
-            jax.jit(lambda parameters, window: nnx.merge(graph, parameters)(window))
-            .lower(parameters, window_type)
-            .compile()
+        lowered = jax.jit(lambda parameters, window: nnx.merge(graph, parameters)(window)).lower(
+            parameters, window_type
         )
+        compiled = lowered.compile(WIDE_VECTORS | {"xla_cpu_multi_thread_eigen": False})  # A window to each core.
 
         @functools.cache
         def of_air() -> np.ndarray:

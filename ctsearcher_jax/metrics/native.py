@@ -10,7 +10,7 @@ from jax import lax
 from jax.experimental.scheduling_groups import xla_metadata_call
 from jaxtyping import Array, Int, Shaped
 
-from ctsearcher_jax.runtime import cache_compiled_programs, lowering_for, map_on_cores, platform
+from ctsearcher_jax.runtime import WIDE_VECTORS, cache_compiled_programs, lowering_for, map_on_cores, platform
 
 
 def read(array: Shaped[Array, "..."], start: Any, size: int) -> Shaped[Array, "..."]:
@@ -39,7 +39,7 @@ def _compiled(kernel: Callable[..., Any], settings: tuple[Any, ...]) -> Callable
     def over_batch(*batch: Array) -> Any:
         return lax.map(lambda pair: kernel(*pair, *settings), batch)
 
-    return jax.jit(over_batch, compiler_options={"xla_cpu_prefer_vector_width": 512})
+    return jax.jit(over_batch, compiler_options=WIDE_VECTORS)
 
 
 def call_on_cpu(kernel: Callable[..., Any], settings: tuple[Any, ...], *batch: np.ndarray) -> Any:

@@ -48,10 +48,10 @@ def _placed(truths: Sequence[Any], predictions: Sequence[Any], shape: Any, spaci
         ):
             raise InputError(f"pair {index}: its scanpaths, `shape` and `spacing_mm` must all agree with {geometry}")
         for role, each in (("truth", truth), ("prediction", prediction)):
-            with located(f"{role} {index}"):
-                if not isinstance(each, Scanpath):
-                    each = Scanpath(each, geometry)
-                scanpaths.append(each if each.geometry else each.on(geometry))
+            if not (isinstance(each, Scanpath) and each.geometry):
+                with located(f"{role} {index}"):
+                    each = each.on(geometry) if isinstance(each, Scanpath) else Scanpath(each, geometry)
+            scanpaths.append(each)
     return scanpaths
 
 

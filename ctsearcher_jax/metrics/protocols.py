@@ -133,7 +133,7 @@ class Framed:
         return np.clip(scaled.astype(np.int64), 0, np.subtract(bins, 1))
 
     def scanmatch_symbols(self) -> Ragged:
-        return self.fixations.holding(self.cells(self.protocol.scanmatch_bins) @ (1, 1 << 8, 1 << 16))
+        return self.fixations.holding((self.cells(self.protocol.scanmatch_bins) << (0, 8, 16)).sum(axis=1))
 
     def sed_symbols(self) -> Ragged:
         sizes = self.protocol.sed_cell_sizes

@@ -26,7 +26,7 @@ class Ragged:
 
     def spread(self, per_sequence: Shaped[np.ndarray, "..."]) -> Shaped[np.ndarray, "..."]:
         """Gives each value its sequence's entry."""
-        return np.repeat(per_sequence, self.lengths, axis=0)
+        return np.repeat(per_sequence.T, self.lengths, axis=-1).T
 
     def holding(self, values: Shaped[np.ndarray, "total ..."]) -> "Ragged":
         return Ragged(values, self.lengths)
@@ -50,8 +50,8 @@ class Ragged:
         rows = np.zeros((batch, size, *self.values.shape[1:]), self.values.dtype)
         lengths = np.zeros(batch, np.int32)
         lengths[: len(indices)] = self.lengths[indices]
-        for row, index in enumerate(indices):
-            rows[row, : lengths[row]] = self[index]
+        for row, start, length in zip(rows, self.starts[indices].tolist(), lengths.tolist(), strict=False):
+            row[:length] = self.values[start : start + length]
         return rows, lengths
 
     def extended(self, lengths: Int[np.ndarray, "sequences"], filler: Sequence[float]) -> "Ragged":

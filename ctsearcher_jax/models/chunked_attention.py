@@ -9,6 +9,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from ctsearcher_jax.models.matmul import product
+from ctsearcher_jax.models.softmax import fast_exp, softmax_mean, with_ones
 
 # A chunk's scores for one head stay in the CPU's cache.
 _QUERIES_PER_CHUNK = 520
@@ -52,13 +53,12 @@ def _forward(query: Array, key: Array, value: Array, causal: bool, dtype: Any) -
         def chunk(inputs: tuple[Array, Array]) -> tuple[Array, Array]:
             scores = _scores(inputs[0], transposed_key, inputs[1], causal)
             highest = scores.max(axis=-1, keepdims=True)
-            weights = jnp.exp(scores - highest)
-            total = weights.sum(axis=-1, keepdims=True)
-            return product("bqk,bkd->bqd", weights, value, dtype) / total, highest + jnp.log(total)
+            mean, total = softmax_mean(scores - highest, value, dtype)
+            return mean, highest + jnp.log(total)
 
         return lax.map(chunk, (queries, jnp.arange(len(queries))))
 
-    output, log_total = lax.map(head, (query, key.transpose(2, 0, 3, 1), value.transpose(2, 0, 1, 3)))
+    output, log_total = lax.map(head, (query, key.transpose(2, 0, 3, 1), with_ones(value.transpose(2, 0, 1, 3))))
     return _join(output, num_queries), (query, key, value, output, log_total)
 
 
@@ -74,7 +74,7 @@ def _backward(causal: bool, dtype: Any, saved: tuple[Array, ...], gradient: Arra
 
         def chunk(sums: tuple[Array, Array], inputs: tuple[Array, ...]) -> tuple[tuple[Array, Array], Array]:
             index, query, transposed_query, gradient, transposed_gradient, log_total, mean_effect = inputs
-            weights = jnp.exp(_scores(query, transposed_key, index, causal) - log_total)
+            weights = fast_exp(_scores(query, transposed_key, index, causal) - log_total)
             score_gradient = weights * (product("bqd,bdk->bqk", gradient, transposed_value, dtype) - mean_effect)
             key_gradient = sums[0] + product("bdq,bqk->bdk", transposed_query, score_gradient, dtype)
             value_gradient = sums[1] + product("bdq,bqk->bdk", transposed_gradient, weights, dtype)

@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+import jax
 import numpy as np
 from flax import nnx
 
 from ctsearcher_jax import files
 from ctsearcher_jax.errors import InputError, abridged
+from ctsearcher_jax.models.layers import Dense
 
 
 def _variables(module: nnx.Module) -> dict[str, Any]:
@@ -21,6 +23,17 @@ def arrays_of(module: nnx.Module) -> dict[str, np.ndarray]:
 
 def digest(module: nnx.Module) -> str:
     return files.digest(*(array.data for _, array in sorted(arrays_of(module).items())))
+
+
+def for_inference(module: nnx.Module) -> tuple[Any, Any]:
+    """The module's graph, and its arrays on the device, with each kernel rounded once and for all."""
+    module = nnx.clone(module)
+    module.eval()
+    for _, node in nnx.iter_graph(module):
+        if isinstance(node, Dense):
+            node.kernel.set_value(np.asarray(node.kernel.get_value()).astype(node.dtype))
+    graph, variables = nnx.split(module)
+    return graph, jax.device_put(variables)
 
 
 def require_shapes(expected: Mapping[str, tuple[int, ...]], found: Mapping[str, tuple[int, ...]]) -> None:

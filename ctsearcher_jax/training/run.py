@@ -18,7 +18,7 @@ from ctsearcher_jax.encoders import Encoder, FeatureExtractor, build_encoder, we
 from ctsearcher_jax.errors import InputError, located
 from ctsearcher_jax.io import read_volume
 from ctsearcher_jax.models import Init, Model, Paths, Signature, build_model, state
-from ctsearcher_jax.runtime import cache_compiled_programs, compute_dtype
+from ctsearcher_jax.runtime import WIDE_VECTORS, cache_compiled_programs, compute_dtype
 from ctsearcher_jax.scanpath import Scanpath
 from ctsearcher_jax.settings import from_values
 from ctsearcher_jax.volume import Geometry, Volume
@@ -52,17 +52,15 @@ class Predictor:
 
     def __init__(self, model: Model, readers: Sequence[str] = ()) -> None:
         cache_compiled_programs()
-        graph, variables = nnx.split(model)
-        self._variables, self._readers = jax.device_put(variables), tuple(readers)
+        graph, variables = state.for_inference(model)
+        self._readers = tuple(readers)
         self._max_fixations = model.config.max_fixations
 
         def compiled(method: Any, **options: Any) -> Any:
             def call(variables: Any, *arguments: Any) -> Any:
-                model = nnx.merge(graph, variables)
-                model.eval()
-                return method(model, *arguments)
+                return method(nnx.merge(graph, variables), *arguments)
 
-            return functools.partial(jax.jit(call, **options), self._variables)
+            return functools.partial(jax.jit(call, compiler_options=WIDE_VECTORS, **options), variables)
 
         def sample(model: Model, context: Any, seed: Any, numbers: Any, readers: Any, temperature: Any) -> Paths:
             keys = jax.vmap(jax.random.fold_in, (None, 0))(jax.random.key(seed), numbers)

@@ -17,6 +17,7 @@ from ctsearcher_jax.models import Batch, Model, Objective
 from ctsearcher_jax.models.layers import Seeds
 from ctsearcher_jax.models.sharding import on_each_device
 from ctsearcher_jax.resample import resize
+from ctsearcher_jax.runtime import WIDE_VECTORS
 from ctsearcher_jax.training.mesh import Layout
 
 Totals = dict[str, Float[Array, ""]]
@@ -114,9 +115,8 @@ class Trainer:
             gradients, (totals, statistics) = jax.grad(loss, has_aux=True)(trained, carry[1], microbatch)
             return (jax.tree.map(jnp.add, carry[0], gradients), statistics), totals
 
-        (gradients, statistics), totals = lax.scan(
-            accumulate, (jax.tree.map(jnp.zeros_like, trained), statistics), batch
-        )
+        start = jax.tree.map(jnp.zeros_like, trained), statistics
+        (gradients, statistics), totals = lax.scan(accumulate, start, batch, unroll=self.layout.microbatches == 1)
         updates: Any
         updates, optimiser_state = self.optimiser.update(gradients, optimiser_state, trained)
         trained = [
@@ -127,7 +127,7 @@ class Trainer:
         means |= {"loss": jnp.asarray(sum(means.values())), "gradient_norm": optax.tree.norm(gradients)}
         return nnx.merge_state(*trained, fixed, statistics), optimiser_state, means
 
-    def _step(self, state: TrainState, batch: Batch, requests: Array) -> tuple[TrainState, Totals]:
+    def uncompiled_step(self, state: TrainState, batch: Batch, requests: Array) -> tuple[TrainState, Totals]:
         variables, optimisers, scalars = state.variables, [], {}
         for index, (objective, optimiser_state) in enumerate(zip(self.objectives, state.optimisers, strict=True)):
             variables, optimiser_state, means = self._update(objective, variables, optimiser_state, batch)
@@ -145,7 +145,7 @@ class Trainer:
         `requests` has a number per example. Its maximum comes back as "request", so that hosts agree on
         when to save or stop without a collective of their own.
         """
-        return jax.jit(self._step, donate_argnums=0)
+        return jax.jit(self.uncompiled_step, donate_argnums=0, compiler_options=WIDE_VECTORS)
 
     @functools.cached_property
     def validate(self) -> Any:
