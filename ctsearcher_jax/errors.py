@@ -24,6 +24,11 @@ def abridged(names: Collection[object], shown: int = 5) -> str:
     return listed if len(names) <= shown else f"{listed} and {len(names) - shown} more"
 
 
+def _is_news(record: logging.LogRecord) -> bool:
+    """TFDS warns of every dataset that is not built yet."""
+    return "has no dataset_info.json" not in record.getMessage()
+
+
 @contextlib.contextmanager
 def command_line() -> Iterator[None]:
     """Shows our log on stderr, and ends on a user's mistake with one message and exit status 2."""
@@ -31,6 +36,7 @@ def command_line() -> Iterator[None]:
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     logger.propagate = False
+    logging.getLogger("absl").addFilter(_is_news)
     try:
         yield
     except (InputError, OSError) as error:

@@ -25,7 +25,7 @@ from ctsearcher_jax.errors import InputError, located
 from ctsearcher_jax.evaluation.experiment import Evaluation, ModelRow, Tables, shuffled, summarise
 from ctsearcher_jax.evaluation.statistics import ScoreTable
 from ctsearcher_jax.io import read_scanpaths, write_scanpaths
-from ctsearcher_jax.metrics.protocols import find_protocol
+from ctsearcher_jax.metrics.protocols import Framed, find_protocol
 from ctsearcher_jax.models import Init, Signature, build_model, state
 from ctsearcher_jax.runtime import cache_compiled_programs, compute_dtype, map_on_cores
 from ctsearcher_jax.scanpath import Scanpath
@@ -222,6 +222,8 @@ def run_experiment(config: Config, workdir: files.PathLike) -> None:
         if config.evaluation.folds:
             parts = cross_validation_folds(experiment.dataset, config.evaluation.folds, config.data.split_seed)
             folds = {workdir / f"fold_{index}": part for index, part in enumerate(parts)}
+        for protocol in config.evaluation.protocols:  # One that does not suit the data fails now, not after training.
+            Framed.of(experiment.dataset.test[0].scanpaths, find_protocol(protocol))
         if experiment.pretraining_dataset is not None:
             _refuse_leak(experiment.pretraining_dataset, list(folds.values()))
 

@@ -11,13 +11,16 @@ import safetensors.numpy
 from conformance.seeded_weights import seeded_state_dict, seeded_volume
 from etils import epath
 from helpers import ctsearcher, refused_command, relative_error, stored_as
+from jax.flatten_util import ravel_pytree
 
 from ctsearcher_jax import InputError, Volume
 from ctsearcher_jax.config import SMALL_RANDOM_SWIN, Dinov2Config, ResNetConfig, SwinConfig
 from ctsearcher_jax.encoders import FeatureCache, FeatureExtractor, SwinUNETR, load_encoder
 from ctsearcher_jax.encoders.dinov2 import Dinov2
 from ctsearcher_jax.encoders.resnet import ResNet
+from ctsearcher_jax.encoders.swin import SwinBlock
 from ctsearcher_jax.models import Init, state
+from ctsearcher_jax.runtime import lowering_for
 
 EXPECTED = np.load(Path(__file__).parent / "conformance/swin_expected.npz")
 # The real strides and windows, with few channels.
@@ -134,6 +137,18 @@ def test_the_trainable_path_gives_the_frozen_features(rng):
     assert relative_error(trainable, FeatureExtractor(encoder).native(volume)) < 1e-5
 
 
+@pytest.mark.parametrize("sharpness", [1, 30])
+def test_the_cpu_s_shortcuts_for_air_and_small_scores_change_no_feature_or_gradient(sharpness, rng):
+    block, x = SwinBlock(6, 2, 3, True, Init(0)), np.tile(rng.normal(size=6).astype(np.float32), (8, 8, 8, 1))
+    x[5:] = rng.normal(size=x[5:].shape)
+    block.qkv.kernel.set_value(sharpness * block.qkv.kernel.get_value())
+    results = []
+    for platform in ("cpu", "gpu"):
+        with lowering_for(platform):
+            results.append(jax.jit(jax.value_and_grad(lambda block: jnp.sin(block(jnp.asarray(x))).sum()))(block))
+    assert relative_error(*(ravel_pytree(result)[0] for result in results)) < 1e-3
+
+
 def test_the_cache_key_covers_weights_settings_and_precision(tmp_path):
     encoders = [
         SwinUNETR(TINY, Init(0)),
@@ -152,7 +167,7 @@ def test_the_cache_key_covers_weights_settings_and_precision(tmp_path):
 
 @pytest.mark.parametrize(
     ("kind", "config"),
-    [(Dinov2, Dinov2Config(input_shape=(98, 70, 1))), (ResNet, ResNetConfig(input_shape=(160, 96, 1)))],
+    [(Dinov2, Dinov2Config(input_shape=(98, 70, 1), layers=(12,))), (ResNet, ResNetConfig(input_shape=(160, 96, 1)))],
 )
 def test_image_encoders_match_transformers_on_the_published_weights(kind, config, rng):
     transformers, torch = pytest.importorskip("transformers"), pytest.importorskip("torch")

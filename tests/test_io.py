@@ -26,6 +26,7 @@ def contents(path):
         CLEAN.encode("cp1252"),
         CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
         SEMICOLONS.encode(),
+        CLEAN.replace("å,1,", "å,1.0,").encode(),
         ("Gaze; study 4\n\n" + SEMICOLONS.replace("\nb", "\n;;;;;\n\nb")).encode(),
         CLEAN.replace("name,subject,x", "Name, SUBJECT , X").replace("duration_s", "Duration (s)").encode(),
         "note,z,y,x,Duration [ms],subject,name\n,3,2,1.5,250,1,å\n".encode()
@@ -50,6 +51,7 @@ def test_a_table_reads_the_same_however_it_was_saved(saved, tmp_path):
         (CLEAN.replace("\nb", "\n"), "line 4 lacks its name"),
         ("name,subject,x,y,z,duration_s,duration_ms\n", "both give duration_s"),
         ("name,subject,x,y,z,duration_s\n", "no scanpath"),
+        (CLEAN + "Total,4,12.5,15,18,1.9\n", "line 5, named Total"),
         ("", "no header"),
     ],
 )

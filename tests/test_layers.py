@@ -10,6 +10,7 @@ from ctsearcher_jax.models.attention import fused_attention, splash_attention
 from ctsearcher_jax.models.chunked_attention import chunked_attention
 from ctsearcher_jax.models.layers import dropout, fork, sinusoidal_encoding
 from ctsearcher_jax.models.matmul import matmul
+from ctsearcher_jax.models.softmax import fast_exp
 
 
 def plain_attention(query, key, value, causal):
@@ -57,6 +58,12 @@ def test_matmul_and_its_gradients_match_the_plain_product(dtype, tolerance, rng)
         strict=True,
     ):
         assert relative_error(found, wanted) < tolerance
+
+
+def test_fast_exp_is_as_accurate_as_float32_allows_its_argument():
+    x = np.linspace(-60, 60, 100_001, dtype=np.float32)
+    assert (np.abs(jax.jit(fast_exp)(x) / np.exp(x.astype(np.float64)) - 1) < 3e-7 + 1e-7 * np.abs(x)).all()
+    np.testing.assert_allclose(fast_exp(jnp.array([-jnp.inf, -1e30, jnp.nan])), [0, 0, np.nan], atol=2e-30)
 
 
 def test_dropout_keeps_its_rate_and_is_independent_across_places_examples_and_uses():

@@ -7,11 +7,18 @@ from etils.epath import Path
 from ctsearcher_jax.errors import InputError
 
 _VOLUME_SUFFIX = re.compile(r"\.(nii|nii\.gz|jpe?g|png)$", re.IGNORECASE)
+_WHOLE_NUMBER = re.compile(r"(\d+)[.,]0+")
 _RELEASE_NAME = re.compile(r"(\d+)_\d+_\d+")
 
 
 def volume_name(file_name: str) -> str:
     return _VOLUME_SUFFIX.sub("", file_name.strip())
+
+
+def subject_name(text: str) -> str:
+    """Spreadsheets and data frames turn reader 1 into 1.0."""
+    match = _WHOLE_NUMBER.fullmatch(text.strip())
+    return match[1] if match else text.strip()
 
 
 def recording_of(name: str) -> str:

@@ -12,7 +12,7 @@ from jaxtyping import Float
 
 from ctsearcher_jax.errors import InputError
 from ctsearcher_jax.files import PathLike, write_text
-from ctsearcher_jax.io.names import volume_name
+from ctsearcher_jax.io.names import subject_name, volume_name
 from ctsearcher_jax.io.text import read_text
 from ctsearcher_jax.scanpath import Scanpath
 
@@ -112,12 +112,14 @@ def _parse(text: str) -> list[Scanpath]:
             continue
         if len(row) <= last or "".join(row[len(keys) :]).strip():
             raise InputError(f"line {reader.line_num} has {len(row)} cells, but the header has {len(keys)}")
-        name, subject = volume_name(_label(row[columns["name"]])), _label(row[columns["subject"]])
+        name, subject = volume_name(_label(row[columns["name"]])), subject_name(_label(row[columns["subject"]]))
         if not (name and subject):
             raise InputError(f"line {reader.line_num} lacks its {'subject' if name else 'name'}. Fill in every row.")
         rows_of.setdefault((name, subject), []).append(len(lines))
         lines.append(reader.line_num)
         cells += [row[index] for index in numeric_at]
+    if (last_name := next(reversed(rows_of), ("",))[0]).lower() in ("total", "sum"):
+        raise InputError(f"line {lines[-1]}, named {last_name}, looks like a spreadsheet's total. Remove it.")
     fixations = _numbers(cells, lines)
     fixations[:, -1] /= _UNITS_PER_SECOND[keys[columns["duration_s"]]]
     return [Scanpath(fixations[rows], None, name, subject) for (name, subject), rows in rows_of.items()]
