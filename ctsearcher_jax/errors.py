@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import sys
+import threading
 from collections.abc import Collection, Iterator
 
 
@@ -24,9 +25,17 @@ def abridged(names: Collection[object], shown: int = 5) -> str:
     return listed if len(names) <= shown else f"{listed} and {len(names) - shown} more"
 
 
-def _is_news(record: logging.LogRecord) -> bool:
-    """TFDS warns of every dataset that is not built yet."""
-    return "has no dataset_info.json" not in record.getMessage()
+def quieten_libraries() -> None:
+    """TFDS warns of every dataset that is not built yet. After a failed save, which Orbax raises to us
+    in any case, each of its background tasks prints a traceback."""
+    for name in ("absl", "asyncio", "concurrent.futures"):
+        logging.getLogger(name).addFilter(lambda record: record.levelno >= logging.CRITICAL)
+    threading.excepthook = lambda failure: (
+        None if failure.thread and failure.thread.name == "save_finalize" else threading.__excepthook__(failure)
+    )
+    sys.unraisablehook = lambda failure: (
+        None if str(failure.exc_value) == "Event loop is closed" else sys.__unraisablehook__(failure)
+    )
 
 
 @contextlib.contextmanager
@@ -36,7 +45,6 @@ def command_line() -> Iterator[None]:
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     logger.propagate = False
-    logging.getLogger("absl").addFilter(_is_news)
     try:
         yield
     except (InputError, OSError) as error:

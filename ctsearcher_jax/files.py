@@ -17,15 +17,23 @@ PathLike = str | os.PathLike[str]
 
 
 @contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Names the place in an error, which the system does not do for a full disk."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(f"could not write {path}: {error.strerror or error}") from error
+
+
+@contextlib.contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yields a temporary name with the same suffix, and renames it to `path` on success."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".partial-{uuid.uuid4().hex[:8]}-{path.name}")
     try:
-        yield partial
-        partial.replace(path)
-    except OSError as error:
-        raise OSError(error.errno, f"could not write {path}: {error.strerror or error}") from error
+        with writing(path):
+            yield partial
+            partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
 

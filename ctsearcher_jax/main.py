@@ -39,4 +39,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 if __name__ == "__main__":
+    errors.quieten_libraries()
     main()

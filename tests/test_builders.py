@@ -93,6 +93,17 @@ print(splits["test"][0]["volume"].shape[:2])
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "(64, 64)"
 
 
+def test_a_shard_for_a_bucket_is_written_locally_and_copied(tmp_path, monkeypatch):
+    uploads = {}
+    monkeypatch.setattr(
+        type(epath.Path("gs://bucket")), "write_bytes", lambda path, content: uploads.update({str(path): content})
+    )
+    adapter = tfds.core.file_adapters.ADAPTER_FOR_FORMAT[tfds.core.FileFormat.ARRAY_RECORD]
+    for path in (tmp_path / "shard", "gs://bucket/shard"):
+        adapter.write_examples(epath.Path(path), [(0, b"record")])
+    assert uploads == {"gs://bucket/shard": (tmp_path / "shard").read_bytes()}
+
+
 def test_splits_and_folds_keep_each_recording_on_one_side(release, tmp_path):
     assert np.unique(list(split_recordings(map(str, range(200)), 0).values()), return_counts=True)[1].tolist() == [
         40,

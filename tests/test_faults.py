@@ -80,7 +80,8 @@ def test_a_disk_that_takes_no_more_gives_a_clear_error_and_loses_nothing(setting
         processes.wait_for((run / "checkpoints/train/12").exists, started)
         resource.prlimit(started[0].pid, resource.RLIMIT_FSIZE, (20_000, 20_000))
         processes.finish(run, started, 2)
-    assert "error: could not write" in (tmp_path / "run.0.log").read_text().splitlines()[-1]
+    log = (tmp_path / "run.0.log").read_text()
+    assert "error: could not write" in log and "Traceback" not in log
     assert_identical(train(run, settings), unbroken)
 
 

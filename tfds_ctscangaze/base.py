@@ -18,9 +18,9 @@ from ctsearcher_jax.errors import InputError
 from ctsearcher_jax.scanpath import Scanpath
 from ctsearcher_jax.settings import from_values
 from ctsearcher_jax.volume import Volume
-from tfds_ctscangaze import tf_records
+from tfds_ctscangaze import array_records
 
-tf_records.register()
+array_records.register()
 
 # TFDS holds a whole shard in memory while it writes, and a record is a protocol buffer of under 2 GiB.
 _VOXELS_PER_SHARD = 2**24

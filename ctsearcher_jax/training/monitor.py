@@ -6,14 +6,41 @@ from typing import Any, TypeVar
 
 import jax
 import numpy as np
-import tensorboardX
 from etils.epath import Path
+from tensorboardX.event_file_writer import EventsWriter
+from tensorboardX.proto import event_pb2
 
-from ctsearcher_jax import hosts
+from ctsearcher_jax import files, hosts
 from ctsearcher_jax.config import SystemConfig
 from ctsearcher_jax.training.flops import peak_tflops
 
 Item = TypeVar("Item")
+_FLUSH_SECONDS = 5
+
+
+class _Events:
+    """TensorBoard events, written in this thread. SummaryWriter's own dies on a full disk, and then it hangs."""
+
+    def __init__(self, folder: Path, first_step: int) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self._folder, self._flushed_at = folder, time.monotonic()
+        self._writer = EventsWriter(str(folder / "events"), f".{first_step}")
+        self._add(first_step + 1, session_log={"status": "START"})  # Hides what a killed run logged past its save.
+
+    def _add(self, step: int, **content: Any) -> None:
+        protos: Any = event_pb2
+        with files.writing(self._folder):
+            self._writer.write_event(protos.Event(wall_time=time.time(), step=step, **content))
+            if time.monotonic() - self._flushed_at > _FLUSH_SECONDS:
+                self._writer.flush()
+                self._flushed_at = time.monotonic()
+
+    def write(self, step: int, scalars: Mapping[str, float]) -> None:
+        self._add(step, summary={"value": [{"tag": name, "simple_value": value} for name, value in scalars.items()]})
+
+    def close(self) -> None:
+        with files.writing(self._folder):
+            self._writer.close()
 
 
 class Monitor:
@@ -22,7 +49,7 @@ class Monitor:
     ) -> None:
         self._folder, self._config, self._batch_size = folder, config, batch_size
         self._first_step, self._num_steps = first_step, num_steps
-        self._writer = tensorboardX.SummaryWriter(str(folder), purge_step=first_step + 1) if hosts.is_lead() else None
+        self._events = _Events(folder, first_step) if hosts.is_lead() else None
         self._bar = hosts.progress(range(num_steps), stage.capitalize(), initial=first_step, unit="step")
         self._shown: dict[str, str] = {}
         self._pending: list[Mapping[str, Any]] = []
@@ -41,9 +68,8 @@ class Monitor:
             start = time.perf_counter()
 
     def _write(self, step: int, scalars: Mapping[str, float]) -> None:
-        if self._writer is not None:
-            for name, value in scalars.items():
-                self._writer.add_scalar(name, value, step)
+        if self._events is not None:
+            self._events.write(step, scalars)
         self._shown |= {
             name: f"{scalars[name]:.4g}"
             for name in ("loss", "validation_loss", "model_flop_utilisation")
@@ -80,13 +106,11 @@ class Monitor:
 
     def record_validation(self, step: int, loss: float) -> None:
         self._write(step, {"validation_loss": loss})
-        if self._writer is not None:
-            self._writer.flush()
         self._restart_clock()
 
     def close(self) -> None:
         self._profile(False)
         self._bar.close()
-        if self._writer is not None:
-            self._writer.close()
-            self._writer = None
+        events, self._events = self._events, None
+        if events is not None:
+            events.close()
