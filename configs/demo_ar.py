@@ -15,6 +15,6 @@ def get_config() -> ConfigDict:
         Config(encoder=SMALL_RANDOM_SWIN, model=CTSearcherARConfig()),
         data={"dataset": "ct_scan_gaze_simulated/original"},
         model={"max_fixations": 96},
-        train={"epochs": 30, "learning_rate": 4e-3, "max_gradient_norm": 1.0, "validations": 8},
-        evaluation={"samples": 5},
+        train={"epochs": 50, "learning_rate": 4e-3, "max_gradient_norm": 1.0, "validations": 8},
+        evaluation={"samples": 16},
     )

@@ -6,28 +6,27 @@ Each part leaves its result in the workdir, and is skipped if that is there.
 import contextlib
 import dataclasses
 import logging
-import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import jax.numpy as jnp
-import numpy as np
 from etils.epath import Path
 from flax import nnx
 
 from ctsearcher_jax import files, hosts, settings
 from ctsearcher_jax import workdir as workdirs
 from ctsearcher_jax.config import RANDOM_WEIGHTS, Config, StageConfig
-from ctsearcher_jax.data import Case, Dataset
+from ctsearcher_jax.data import Dataset
 from ctsearcher_jax.data.datasets import open_dataset, source_files
+from ctsearcher_jax.data.inputs import input_loaders
 from ctsearcher_jax.data.splits import cross_validation_folds
-from ctsearcher_jax.encoders import Encoder, FeatureCache, load_encoder
-from ctsearcher_jax.errors import InputError, located
+from ctsearcher_jax.encoders import Encoder, load_encoder
+from ctsearcher_jax.errors import InputError
 from ctsearcher_jax.evaluation.experiment import Evaluation, ModelRow, Tables, shuffled, summarise
 from ctsearcher_jax.evaluation.statistics import ScoreTable
 from ctsearcher_jax.io import read_scanpaths, write_scanpaths
 from ctsearcher_jax.metrics.protocols import Framed, find_protocol
 from ctsearcher_jax.models import Init, Signature, build_model, state
-from ctsearcher_jax.runtime import cache_compiled_programs, compute_dtype, map_on_cores
+from ctsearcher_jax.runtime import cache_compiled_programs, compute_dtype
 from ctsearcher_jax.scanpath import Scanpath
 from ctsearcher_jax.training.loop import Stage, train_stage
 from ctsearcher_jax.training.mesh import Layout
@@ -37,9 +36,7 @@ from ctsearcher_jax.training.step import Learner
 from ctsearcher_jax.viz.report import result_tables, write_report
 
 _LIKELIHOOD = "model_likelihood"  # The row, and the folder, of the model before any reinforcement.
-_SMALL_VOXELS = 2**20
 _log = logging.getLogger(__name__)
-Loaders = dict[str, Callable[[Case], np.ndarray]]
 
 
 def _stages(config: Config) -> dict[str, StageConfig]:
@@ -86,33 +83,15 @@ class _Experiment:
 
     @property
     def caveats(self) -> tuple[str, ...]:
+        distinct = {(case.volume_digest, case.recording) for case in self.dataset.cases}
+        has_copies = len(distinct) > len(dict(distinct))
         caveats = {
+            "Some recordings hold identical volumes, so the test split may not be unseen.": has_copies,
             "The data is simulated: this says nothing about real readers.": self.dataset.simulated,
             "The pretraining data is simulated.": self.pretraining_dataset and self.pretraining_dataset.simulated,
             "The encoder has random weights, not pretrained ones.": self.config.encoder.weights == RANDOM_WEIGHTS,
         }
         return tuple(caveat for caveat, applies in caveats.items() if applies)
-
-    def _loaders(self, names: Sequence[str], encoder: Encoder, cases: Sequence[Case]) -> Loaders:
-        """For each named input, how to get it for a case. Hosts share out the features that the cache lacks."""
-        if "features" not in names:
-            return {"voxels": lambda case: encoder.prepare(case.read_volume().to_ras())}
-        cache = FeatureCache(self.cache / "features", encoder)
-        distinct = list({case.volume_digest: case for case in cases}.values())
-        if missing := [case for case in hosts.share(distinct) if case.volume_digest not in cache]:
-            with hosts.progress(missing, "Extracting features", unit="volume") as bar:
-
-                def extract(case: Case) -> None:
-                    with located(case.name):
-                        cache.add(case.volume_digest, case.read_volume())
-                    bar.update()
-
-                # A large volume fills the cores with its windows, and a small one cannot.
-                is_small = max(math.prod(case.geometry.shape) for case in missing) <= _SMALL_VOXELS
-                extract(missing[0])  # Compiles.
-                list((map_on_cores if is_small else map)(extract, missing[1:]))
-        hosts.wait_until(lambda: all(case.volume_digest in cache for case in distinct))
-        return {"features": lambda case: cache[case.volume_digest]}
 
     def _train(self, dataset: Dataset, folder: Path) -> None:
         config, encoder = self.config, nnx.clone(self.encoder)
@@ -135,14 +114,14 @@ class _Experiment:
                     Run(dataclasses.replace(card, temperature=1.0), encoder, model).save(folder / _LIKELIHOOD)
             else:
                 objectives = model.objectives(name)
-            loaders = self._loaders(learner.input_names, encoder, data.train + data.validation)
+            loaders = input_loaders(learner.input_names, encoder, data.train + data.validation, self.cache)
             known, place = ((), self.workdir) if pretraining else (readers, folder)
             train_stage(learner, Stage(name, stage, objectives, data, loaders), known, config, place)
         if hosts.is_lead():
             Run(card, encoder, model).save(folder / MODEL_FOLDER)
 
     def _row(self, run: Run, dataset: Dataset) -> ModelRow:
-        loaders = self._loaders(run.model.input_names, run.encoder, dataset.test + dataset.train[:1])
+        loaders = input_loaders(run.model.input_names, run.encoder, dataset.test + dataset.train[:1], self.cache)
         return ModelRow(
             run.predictor, lambda case: {name: load(case) for name, load in loaders.items()}, run.card.temperature
         )
@@ -227,15 +206,15 @@ def run_experiment(config: Config, workdir: files.PathLike) -> None:
         if experiment.pretraining_dataset is not None:
             _refuse_leak(experiment.pretraining_dataset, list(folds.values()))
 
-        digests = {key: dataset.digest() for key, dataset in datasets.items()} | {
-            "encoder.weights": state.digest(encoder)
-        }
+        digests = {key: dataset.digest() for key, dataset in datasets.items()}
+        digests["encoder.weights"] = state.digest(encoder)
         protocols = {name: dataclasses.asdict(find_protocol(name)) for name in config.evaluation.protocols}
         details = {"compute_type": jnp.dtype(encoder.dtype).name, "caveats": experiment.caveats, "protocols": protocols}
         record = workdirs.claim(workdir, config, digests, details)
         for folder, dataset in folds.items():
             experiment.run_fold(dataset, folder)
-        if hosts.is_lead() and not all((workdir / name).exists() for name in ("results.json", "report.html")):
+        is_reported = all((workdir / name).exists() for name in ("results.json", "report.html"))
+        if hosts.is_lead() and (config.evaluation.compare_with or not is_reported):
             provenance = record["versions"] | {key: record[key] for key in ("devices", "compute_type")}
             provenance |= {f"{key} (digest)": digest for key, digest in digests.items()} | settings.flattened(config)
             experiment.report(folds, provenance)

@@ -79,6 +79,12 @@ def test_score_reproduces_a_run_s_table_from_its_predictions(tiny_run, tmp_path)
         assert found["mean"] == pytest.approx(results(tiny_run)["standard"]["model"][metric]["mean"]), metric
 
 
+def test_another_run_is_shown_beside_the_model(tiny_run, tiny, tmp_path):
+    run = train(shutil.copytree(tiny_run, tmp_path / "run"), tiny | {"evaluation.compare_with": tiny_run})
+    assert list(json.loads((run / "behaviour.json").read_text())) == ["readers", "model", "run tiny"]
+    assert results(run) == results(tiny_run)
+
+
 def test_a_finished_run_is_left_alone_and_other_settings_are_refused(tiny_run, tiny):
     stamps = {path: path.stat().st_mtime_ns for path in tiny_run.glob("[!.]*")}
     train(tiny_run, tiny | {"system.microbatch": 2})

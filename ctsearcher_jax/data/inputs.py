@@ -1,0 +1,49 @@
+"""How a model's named inputs are got for a case: features from the cache, or voxels for a trainable encoder."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from etils.epath import Path
+
+from ctsearcher_jax import hosts
+from ctsearcher_jax.data.cases import Case
+from ctsearcher_jax.encoders import Encoder, FeatureCache
+from ctsearcher_jax.errors import located
+from ctsearcher_jax.runtime import map_on_cores
+
+Loader = Callable[[Case], np.ndarray]
+# A larger volume fills the cores with its own windows.
+_SMALL_VOXELS = 2**20
+
+
+def _extract(cache: FeatureCache, cases: Sequence[Case]) -> None:
+    with hosts.progress(cases, "Extracting features", unit="volume") as bar:
+
+        def extract(case: Case) -> None:
+            with located(case.name):
+                cache.add(case.volume_digest, case.read_volume())
+            bar.update()
+
+        are_small = max(math.prod(case.geometry.shape) for case in cases) <= _SMALL_VOXELS
+        extract(cases[0])  # Alone, since it compiles.
+        list((map_on_cores if are_small else map)(extract, cases[1:]))
+
+
+def _cached_features(encoder: Encoder, cases: Sequence[Case], cache_dir: Path) -> Loader:
+    """The hosts share out the volumes that the cache lacks."""
+    cache = FeatureCache(cache_dir / "features", encoder)
+    distinct = list({case.volume_digest: case for case in cases}.values())
+    if missing := [case for case in hosts.share(distinct) if case.volume_digest not in cache]:
+        _extract(cache, missing)
+    hosts.wait_until(lambda: all(case.volume_digest in cache for case in distinct))
+    return lambda case: cache[case.volume_digest]
+
+
+def _prepared_voxels(encoder: Encoder, *_: object) -> Loader:
+    return lambda case: encoder.prepare(case.read_volume().to_ras())
+
+
+def input_loaders(names: Sequence[str], encoder: Encoder, cases: Sequence[Case], cache_dir: Path) -> dict[str, Loader]:
+    makers = {"features": _cached_features, "voxels": _prepared_voxels}
+    return {name: makers[name](encoder, cases, cache_dir) for name in names}
