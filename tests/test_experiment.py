@@ -1,5 +1,7 @@
 import json
+import re
 import shutil
+from pathlib import Path
 
 import nibabel
 import numpy as np
@@ -14,6 +16,10 @@ from ctsearcher_jax.io import write_volume
 from ctsearcher_jax.settings import find_preset, load_config
 
 ROWS = ["model", "shuffled_volume", "uniform", "spatial_prior", "slice_sweep", "other_case", "human"]
+ROOT = Path(__file__).parents[1]
+PAGES = [
+    page for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")) if "```python" in page.read_text(encoding="utf-8")
+]
 
 
 def results(workdir):
@@ -288,3 +294,14 @@ def test_images_train_with_reinforcement_and_predict(ct, rng, tmp_path):
     ctsearcher("predict", run, tmp_path / "stimuli/0.jpg", "--out", tmp_path / "out", "--reader", "1")
     assert all((each.positions_vox <= (63.5, 47.5, 0)).all() for each in read_scanpaths(tmp_path / "out/0.csv"))
     assert "takes images" in refused_command("predict", run, ct, "--out", tmp_path / "out")
+
+
+@pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.name)
+def test_the_docs_python_examples_run(page, tiny_run, release, tmp_path, monkeypatch):
+    shutil.copytree(tiny_run / "model", tmp_path / "runs/demo/model")
+    shutil.copy(sorted((release / "cts").iterdir())[0], tmp_path / "chest.nii.gz")
+    monkeypatch.chdir(tmp_path)
+    examples = re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+    assert examples
+    for example in examples:
+        exec(example, {})
