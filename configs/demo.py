@@ -2,7 +2,7 @@
 
     python -m ctsearcher_jax.main --config demo
 
-For a laptop's CPU. Its time and scores are in docs/training.md.
+For a laptop's CPU. Its time is in docs/training.md, and its scores in docs/models.md.
 """
 
 from ml_collections import ConfigDict

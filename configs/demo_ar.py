@@ -2,7 +2,7 @@
 
     python -m ctsearcher_jax.main --config demo_ar --config.evaluation.compare_with=runs/demo
 
-For a laptop's CPU. Its time and scores are in docs/models.md.
+For a laptop's CPU. Its scores are in docs/models.md.
 """
 
 from ml_collections import ConfigDict

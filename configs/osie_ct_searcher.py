@@ -2,7 +2,7 @@
 
     python -m ctsearcher_jax.main --config osie_ct_searcher --config.data.dir=OSIE/data
 
-For a laptop's CPU. Its time and scores are in docs/models.md.
+For a laptop's CPU. Its scores are in docs/models.md.
 """
 
 from ml_collections import ConfigDict

@@ -16,7 +16,7 @@ from numpy._core._multiarray_umath import __cpu_features__  # pyright: ignore[re
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 # XLA keeps to 256 bits unless asked, even on a CPU with AVX-512.
-WIDE_VECTORS = {"xla_cpu_prefer_vector_width": 512}
+WIDE_VECTORS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
 _LOWERING_FOR = contextvars.ContextVar("lowering_for", default="")
 
 

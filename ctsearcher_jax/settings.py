@@ -107,10 +107,12 @@ def _checked(hint: Any, value: Any, key: str) -> Any:
         if value not in arguments:
             raise InputError(f"{key} is {value!r}. Choose from {', '.join(map(str, arguments))}.")
         return value
-    if type(value) is not hint and not (hint is float and type(value) is int):
+    if hint is float and type(value) is int:
+        return float(value)
+    if type(value) is not hint:
         expected = {int: "a whole number", float: "a number", bool: "True or False", str: "text"}[hint]
         raise InputError(f"{key} is {value!r}, but must be {expected}")
-    return value * 1.0 if hint is float else value
+    return value
 
 
 def flattened(settings: Any, prefix: str = "") -> dict[str, Any]:

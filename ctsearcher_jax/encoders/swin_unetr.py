@@ -95,7 +95,8 @@ class SwinUNETR(Encoder):
         lowered = jax.jit(lambda parameters, window: nnx.merge(graph, parameters)(window)).lower(
             parameters, window_type
         )
-        compiled = lowered.compile(WIDE_VECTORS | {"xla_cpu_multi_thread_eigen": False})  # A window to each core.
+        one_core: dict[str, Any] = {"xla_cpu_multi_thread_eigen": False}  # Each core has a window of its own.
+        compiled = lowered.compile(WIDE_VECTORS | one_core)
 
         @functools.cache
         def of_air() -> np.ndarray:
