@@ -22,7 +22,7 @@ PEERS = ("float32", "bfloat16", "bfloat16+compile")
 # Keeps freed memory in the process, which spares the page faults of large temporaries.
 TUNED = {"GLIBC_TUNABLES": "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=68719476736:glibc.malloc.arena_max=1"}
 # Of matrix products: the forward passes at 8³ and 16³ as training.flops counts them, and 72 windows.
-GIGAFLOPS = {"forward8": 66.3, "forward16": 620.3, "step8": 3 * 66.3, "step16": 3 * 620.3, "features": 72 * 51.6}
+GIGAFLOPS = {"forward8": 65.6, "forward16": 609.6, "step8": 3 * 65.6, "step16": 3 * 609.6, "features": 72 * 51.6}
 
 
 def serve(job: str, setting: str, folder: str) -> None:

@@ -80,12 +80,9 @@ def test_tfds_load_gives_what_data_source_gives(release, tmp_path):
 
 def test_a_dataset_builds_and_reads_without_tensorflow(tmp_path):
     script = f"""
-import sys
-class Absent:
-    def find_spec(self, name, *_):
-        if name == "tensorflow":
-            raise ModuleNotFoundError(name, name=name)
-sys.meta_path.insert(0, Absent())
+from importlib.machinery import PathFinder
+find = PathFinder.find_spec
+PathFinder.find_spec = lambda name, *rest: None if name == "tensorflow" else find(name, *rest)
 import tensorflow_datasets as tfds, tfds_ctscangaze
 splits = tfds.data_source("ct_scan_gaze_simulated", data_dir={str(tmp_path)!r}, builder_kwargs=dict(num_recordings=3))
 print(splits["test"][0]["volume"].shape[:2])

@@ -118,7 +118,8 @@ def test_model_flops_equal_a_count_by_hand(batch):
     layer = 4 * width**2 + 2 * width * 8
     encoder = cells * (7 * 10 + 10 * width + layer + 2 * cells * width)
     decoder = queries * (layer + 2 * queries * width + 2 * width**2 + 2 * cells * width) + cells * 2 * width**2
-    heads = queries * (width**2 + cells * width + 2 * (width * 10 + 10))
+    softmax_totals = 2 * (cells**2 + queries**2 + queries * cells)  # A column of ones for each head.
+    heads = softmax_totals + queries * (width**2 + cells * width + 2 * (width * 10 + 10))
     assert model_flops(
         learner, learner.model.objectives("train"), jax.tree.map(lambda each: each[None], batch)
     ) == 6 * (encoder + decoder + heads)
