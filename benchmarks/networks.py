@@ -1,15 +1,17 @@
-"""CT-Searcher beside PyTorch's transformer layers, and our Swin encoder beside MONAI's, on a CPU.
+"""CT-Searcher beside PyTorch's transformer layers, and our Swin encoder beside MONAI's, on a CPU or one GPU.
 
     python benchmarks/networks.py CT.nii.gz [--tuned-allocator] [--jobs step8,features] [--peers bfloat16]
 
 The CT is resampled to 512x512x186. Each contender is a process of its own, so that its peak memory can
-be read, and they take turns. Compilation is left out. Features are timed once, from the file.
+be read, and they take turns. Compilation is left out. Features are timed from the file. On a GPU, a step
+takes the paper's batch of 8, and memory is the GPU's.
 """
 
 import argparse
 import contextlib
 import functools
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -18,15 +20,18 @@ from collections.abc import Callable
 from timing import alternate, peak_gb, print_table
 
 JOBS = ("forward8", "forward16", "step8", "step16", "features")
+ON_GPU = shutil.which("nvidia-smi") is not None
+BATCH_SIZE = 8 if ON_GPU else 1
 PEERS = ("float32", "bfloat16", "bfloat16+compile")
 # Keeps freed memory in the process, which spares the page faults of large temporaries.
 TUNED = {"GLIBC_TUNABLES": "glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=68719476736:glibc.malloc.arena_max=1"}
 # Of matrix products: the forward passes at 8³ and 16³ as training.flops counts them, and 72 windows.
-GIGAFLOPS = {"forward8": 65.6, "forward16": 609.6, "step8": 3 * 65.6, "step16": 3 * 609.6, "features": 72 * 51.6}
+GIGAFLOPS = {"forward8": 65.6, "forward16": 609.6, "features": 72 * 51.6}
+GIGAFLOPS |= {f"step{side}": 3 * BATCH_SIZE * GIGAFLOPS[f"forward{side}"] for side in (8, 16)}
 
 
 def serve(job: str, setting: str, folder: str) -> None:
-    """Does the job once for each line on stdin, after one run that compiles it."""
+    """Does the job once for each line on stdin, after the runs that compile it. Answers with its peak memory."""
     module, options = (__import__("jobs"), ()) if setting == "ours" else (__import__("torch_peers"), (setting,))
     if job == "features":
         extract = module.features_job(*options)
@@ -34,13 +39,16 @@ def serve(job: str, setting: str, folder: str) -> None:
         work = functools.partial(extract, f"{folder}/ct.nii.gz")
     else:
         name = job.rstrip("0123456789")
-        work = module.searcher_job(name, int(job.removeprefix(name)), *options)
-        work()
+        work = module.searcher_job(name, int(job.removeprefix(name)), BATCH_SIZE, *options)
+    for _ in range(4 if ON_GPU else 2 * (job != "features")):
         work()
     print(flush=True)
-    for _ in sys.stdin:
-        work()
-        print(flush=True)
+    for line in sys.stdin:
+        if line.strip():
+            print(module.device_peak_gb() or peak_gb(), flush=True)
+        else:
+            work()
+            print(flush=True)
 
 
 def write_inputs(source: str, folder: str) -> None:
@@ -64,17 +72,16 @@ def matmul_rate() -> float:
     from ctsearcher_jax.runtime import compute_dtype
 
     dtype = compute_dtype("auto")
-    square, multiply = (
-        jax.numpy.ones((2048, 2048), dtype),
-        jax.jit(lambda each: product("ij,jk->ik", each, each, dtype)),
-    )
-    return 2 * 2048**3 / 1e9 / alternate({"": lambda: multiply(square).block_until_ready()}, rounds=9)[""]
+    side = 16384 if ON_GPU else 2048
+    square = jax.random.normal(jax.random.key(0), (side, side), dtype)
+    multiply = jax.jit(lambda each: product("ij,jk->ik", each, each, dtype))
+    return 2 * side**3 / 1e9 / alternate({"": lambda: multiply(square).block_until_ready()}, rounds=9)[""]
 
 
 def race(job: str, settings: list[str], folder: str, environment: dict[str, str]) -> list[tuple[float, float]]:
     with contextlib.ExitStack() as stack:
 
-        def start(setting: str) -> tuple[int, Callable[[], None]]:
+        def start(setting: str) -> Callable[..., bytes]:
             command = [sys.executable, __file__, folder, "--serve", job, setting]
             worker = stack.enter_context(
                 subprocess.Popen(
@@ -83,16 +90,18 @@ def race(job: str, settings: list[str], folder: str, environment: dict[str, str]
             )
             assert worker.stdin and worker.stdout and worker.stdout.readline(), f"{setting} failed"
 
-            def call() -> None:
-                worker.stdin.write(b"\n")
-                assert worker.stdout.readline(), f"{setting} failed"
+            def call(request: bytes = b"") -> bytes:
+                worker.stdin.write(request + b"\n")
+                answer = worker.stdout.readline()
+                assert answer, f"{setting} failed"
+                return answer
 
-            return worker.pid, call
+            return call
 
         workers = {setting: start(setting) for setting in settings}
         rounds = 1 if job == "features" else 3 if "16" in job else 7
-        seconds = alternate({setting: call for setting, (_, call) in workers.items()}, rounds, warm_up=False)
-        return [(seconds[setting], peak_gb(pid)) for setting, (pid, _) in workers.items()]
+        seconds = alternate(workers, 3 * rounds if ON_GPU else rounds, warm_up=False)
+        return [(seconds[setting], float(call(b"memory"))) for setting, call in workers.items()]
 
 
 def main() -> None:
@@ -103,6 +112,7 @@ def main() -> None:
     parser.add_argument("--tuned-allocator", action="store_true", help="for both sides")
     parser.add_argument("--serve", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # The contenders share the GPU.
     if options.serve:
         serve(*options.serve, options.ct)
         return

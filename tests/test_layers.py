@@ -19,8 +19,13 @@ def plain_attention(query, key, value, causal):
     return jnp.einsum("bhqk,bkhd->bqhd", weights, value)
 
 
+def cudnn(*operands, causal):
+    return fused_attention(*(each.astype(jnp.bfloat16) for each in operands), causal).astype(jnp.float32)
+
+
 def value_and_gradients(function, *operands):
     @jax.jit
+    @jax.default_matmul_precision("highest")
     def run(*operands):
         output, pull_back = jax.vjp(function, *operands)
         return output, *pull_back(jnp.cos(jnp.arange(output.size, dtype=output.dtype)).reshape(output.shape))
@@ -35,8 +40,9 @@ def value_and_gradients(function, *operands):
         (functools.partial(chunked_attention, dtype=jnp.bfloat16), 601, 2e-2),
         (functools.partial(splash_attention, interpret=True), 131, 1e-5),
         (functools.partial(fused_attention, implementation="xla"), 131, 1e-5),
+        pytest.param(cudnn, 601, 2e-2, marks=pytest.mark.skipif(jax.default_backend() != "gpu", reason="needs a GPU")),
     ],
-    ids=["chunked", "chunked-bfloat16", "splash", "cudnn-padding"],
+    ids=["chunked", "chunked-bfloat16", "splash", "cudnn-padding", "cudnn"],
 )
 @pytest.mark.parametrize("causal", [False, True])
 def test_attention_kernels_match_plain_attention(kernel, length, tolerance, causal, rng):
