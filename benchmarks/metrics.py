@@ -22,10 +22,10 @@ from rapidfuzz.distance import Levenshtein
 from timing import alternate, print_table, whole_process
 
 from ctsearcher_jax import Scanpath
+from ctsearcher_jax.cores import map_on_cores, num_cores
 from ctsearcher_jax.io import write_scanpaths
 from ctsearcher_jax.metrics import PAIR_METRICS, score_pairs
 from ctsearcher_jax.metrics.pairs import MULTIMATCH_METRICS
-from ctsearcher_jax.runtime import map_on_cores, num_cores
 
 SHAPE, BINS = np.array([512, 512, 186]), (6, 4, 8)
 CELLS = np.indices(BINS).reshape(3, -1).T

@@ -45,7 +45,9 @@ class Searcher(nn.Module):
     def forward(self, features: torch.Tensor) -> tuple[torch.Tensor, ...]:
         tokens = self.projection(torch.cat([features, self.stop.expand(len(features), -1, -1)], dim=1)) + self.encoding
         memory = self.encoder(tokens) + self.encoding
-        decoded = self.decoder(self.queries.expand(len(features), -1, -1), memory, tgt_mask=self.mask, tgt_is_causal=True)
+        decoded = self.decoder(
+            self.queries.expand(len(features), -1, -1), memory, tgt_mask=self.mask, tgt_is_causal=True
+        )
         return self.spatial(decoded) @ memory.mT, self.mean(decoded), self.log_variance(decoded)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ctsearcher_jax import errors
-from ctsearcher_jax.config import BehaviourSettings, SwinConfig
+from ctsearcher_jax.config import BehaviourSettings, DataConfig, SwinConfig
 
 
 def _numbers(kind: type, count: int) -> Callable[[str], tuple[Any, ...]]:
@@ -50,7 +50,9 @@ def _add_intensities(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_volumes(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("volumes", nargs="+", metavar="VOLUME", help="a .nii or .nii.gz file")
+    parser.add_argument(
+        "volumes", nargs="+", metavar="VOLUME", help="a NIfTI, NRRD or MetaImage file, or a DICOM folder"
+    )
     parser.add_argument("--out", required=True, metavar="DIR", help="the folder to write to")
     _add_intensities(parser)
 
@@ -64,6 +66,54 @@ def _add_space(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--spacing", type=_numbers(float, 3), metavar="X,Y,Z", help="millimetres per voxel, with --shape"
     )
+
+
+def _add_source(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--scanpaths", metavar="FILE", help="your table or JSON, if SOURCE holds only volumes")
+    parser.add_argument("--index-base", type=int, choices=(0, 1), help="the number of the first voxel (default: 0)")
+    parser.add_argument("--flip", metavar="AXES", help="those out of xyz along which the gaze counts backwards")
+    _add_intensities(parser)
+
+
+def _add_data_commands(commands: Any) -> None:
+    convert = _command(
+        commands, "convert", "Convert a volume to NIfTI, or scanpaths to CSV or JSON.", "dicom_folder chest.nii.gz"
+    )
+    convert.add_argument("source", metavar="IN")
+    convert.add_argument("target", metavar="OUT", help="its ending chooses the format")
+    convert.add_argument("--scanpaths", metavar="FILE", help="also write this volume's gaze, on the new file's slices")
+
+    audit = _command(commands, "audit", "Count a dataset, and list all of its problems.", "CT-ScanGaze --out audit")
+    audit.add_argument("source", metavar="SOURCE", help="the release, a folder of volumes, or a built dataset")
+    _add_source(audit)
+    audit.add_argument("--out", metavar="DIR", help="write contact sheets and audit.json here")
+    audit.add_argument("--json", action="store_true", help="print JSON, not Markdown")
+
+    build = _command(commands, "build", "Build a TFDS dataset.", "my_volumes --scanpaths gaze.csv --out my_data")
+    build.add_argument("source", nargs="?", metavar="SOURCE", help="the data as downloaded, or a folder of volumes")
+    _add_source(build)
+    build.add_argument("--out", default="~/tensorflow_datasets", metavar="DIR", help="(default: %(default)s)")
+    build.add_argument("--dataset", default=DataConfig.dataset, metavar="NAME", help="(default: %(default)s)")
+    build.add_argument("--split", choices=("recording", "published"), help="(default: recording)")
+    build.add_argument("--split-seed", type=int, metavar="S")
+    build.add_argument("--volumes", metavar="DIR", help="for ct_scan_gaze_synthetic, the CTs made from the X-rays")
+
+    train = _command(commands, "xray-train", "Train an X-ray-to-CT network on chest CTs.", "cts/* --out xray_network")
+    _add_volumes(train)
+    train.add_argument("--size", type=_number(int), default=128, help="voxels along each side (default: 128)")
+    train.add_argument("--steps", type=_number(int), default=2000, help="(default: 2000)")
+    train.add_argument("--seed", type=int, default=0, metavar="S")
+
+    apply = _command(
+        commands,
+        "xray-to-ct",
+        "Make a CT from each frontal chest X-ray, for pretraining.",
+        "xray_network mimic-cxr-jpg --gaze xray_gaze --out xray_gaze/cts",
+    )
+    apply.add_argument("network", metavar="NETWORK", help="the output of xray-train")
+    apply.add_argument("xrays", nargs="+", metavar="XRAY", help="JPEG, PNG or DICOM files; with --gaze, their folder")
+    apply.add_argument("--gaze", metavar="DIR", help="take the X-rays that REFLACX and EGD, in this folder, show")
+    apply.add_argument("--out", required=True, metavar="DIR", help="the folder to write to")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -156,10 +206,12 @@ def _parser() -> argparse.ArgumentParser:
     features.add_argument(
         "--precision", choices=("auto", "float32", "bfloat16"), default="float32", help="(default: float32)"
     )
+    _add_data_commands(commands)
     return parser
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     options = vars(_parser().parse_args(arguments))
     with errors.command_line():
-        importlib.import_module(f"ctsearcher_jax.commands.{options.pop('command')}").run(**options)
+        errors.quieten_libraries()
+        importlib.import_module(f"ctsearcher_jax.commands.{options.pop('command').replace('-', '_')}").run(**options)

@@ -31,11 +31,15 @@ Precision = Literal["auto", "float32", "bfloat16"]
 @dataclasses.dataclass(frozen=True)
 class DataConfig:
     dataset: str = "ct_scan_gaze/simplified"  # A TFDS name from tfds_ctscangaze.
-    dir: str = ""  # The data as downloaded.
+    dir: str = ""  # The data as downloaded, a folder of your own volumes, or the output of `ctsearcher build`.
+    scanpaths: str = ""  # Your table, unless `dir` holds mds_report.json or scanpaths.csv.
+    volumes: str = ""  # For the synthetic set, the CTs made from its X-rays. Default: cts/ in `dir`.
     index_base: Literal[0, 1] = 0  # What the manifest calls the first voxel.
     flip: str = ""  # Axes, out of "xyz", along which the manifest counts against the array.
     any_intensities: bool = False
+    split: Literal["recording", "published"] = "recording"
     split_seed: Count = 0
+    jitter_deg: Amount = 0.0  # The spread of noise on training fixations, within the slice.
     mirror: bool = False  # Also train on left-right mirror images. Anatomy is not symmetric; photographs are.
     simplify_max_duration_s: Amount = 0.3
     num_recordings: Annotated[int, Within(3)] = 200  # Of the simulated dataset.
@@ -154,7 +158,7 @@ class StageConfig:
 
 @dataclasses.dataclass(frozen=True)
 class PretrainConfig(StageConfig):
-    data: DataConfig = DataConfig(dataset="ct_scan_gaze/original")
+    data: DataConfig = DataConfig(dataset="ct_scan_gaze_synthetic", jitter_deg=1.0)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -198,6 +202,7 @@ class SystemConfig:
 class Config:
     seed: Count = 0
     precision: Precision = "auto"
+    start_from: str = ""  # A finished run to fine-tune. Its encoder and model replace the preset's.
     data: DataConfig = DataConfig()
     encoder: EncoderConfig = SwinConfig()
     model: ModelConfig = CTSearcherConfig()

@@ -1,6 +1,7 @@
 """Mistakes that the user can mend, and how a command reports them."""
 
 import contextlib
+import contextvars
 import logging
 import sys
 import threading
@@ -11,13 +12,42 @@ class InputError(ValueError):
     """Bad input. The message says where, what was found and what to do."""
 
 
+_COLLECTED = contextvars.ContextVar[list[str] | None]("collected", default=None)
+
+
+@contextlib.contextmanager
+def collecting() -> Iterator[list[str]]:
+    """Yields a list, to which each `one_problem` meanwhile adds its error in place of raising it."""
+    token = _COLLECTED.set(problems := [])
+    try:
+        yield problems
+    finally:
+        _COLLECTED.reset(token)
+
+
+@contextlib.contextmanager
+def one_problem() -> Iterator[None]:
+    """Marks work that an audit can skip, to find the problems that lie beyond it."""
+    try:
+        yield
+    except InputError as error:
+        if (problems := _COLLECTED.get()) is None:
+            raise
+        problems.append(str(error))
+
+
 @contextlib.contextmanager
 def located(place: object) -> Iterator[None]:
     """Prefixes any InputError with the file or record that it is about."""
+    problems = _COLLECTED.get()
+    earlier = len(problems or ())
     try:
         yield
     except InputError as error:
         raise InputError(f"{place}: {error}") from None
+    finally:
+        if problems:
+            problems[earlier:] = [f"{place}: {problem}" for problem in problems[earlier:]]
 
 
 def abridged(names: Collection[object], shown: int = 5) -> str:
@@ -27,9 +57,10 @@ def abridged(names: Collection[object], shown: int = 5) -> str:
 
 def quieten_libraries() -> None:
     """TFDS warns of every dataset that is not built yet. After a failed save, which Orbax raises to us
-    in any case, each of its background tasks prints a traceback."""
+    in any case, each of its background tasks logs an error or prints a traceback."""
+    logging.getLogger("absl").addFilter(lambda record: "Variant folder" not in record.getMessage())
     for name in ("absl", "asyncio", "concurrent.futures"):
-        logging.getLogger(name).addFilter(lambda record: record.levelno >= logging.CRITICAL)
+        logging.getLogger(name).addFilter(lambda record: record.levelno != logging.ERROR)
     threading.excepthook = lambda failure: (
         None if failure.thread and failure.thread.name == "save_finalize" else threading.__excepthook__(failure)
     )
@@ -49,6 +80,9 @@ def command_line() -> Iterator[None]:
         yield
     except (InputError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
+        raise SystemExit(2) from None
+    except MemoryError as error:
+        print(f"error: this needs more memory than there is. {error}", file=sys.stderr)
         raise SystemExit(2) from None
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)

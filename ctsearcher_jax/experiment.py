@@ -14,24 +14,25 @@ from flax import nnx
 
 from ctsearcher_jax import files, hosts, settings
 from ctsearcher_jax import workdir as workdirs
+from ctsearcher_jax.card import MODEL_FOLDER, ModelCard, is_saved
 from ctsearcher_jax.config import RANDOM_WEIGHTS, Config, StageConfig
 from ctsearcher_jax.data import Dataset
-from ctsearcher_jax.data.datasets import open_dataset, source_files
+from ctsearcher_jax.data.datasets import open_dataset, source_stamps
 from ctsearcher_jax.data.inputs import input_loaders
 from ctsearcher_jax.data.splits import cross_validation_folds
-from ctsearcher_jax.encoders import Encoder, load_encoder
-from ctsearcher_jax.errors import InputError
+from ctsearcher_jax.encoders import Encoder, build_encoder, load_encoder
+from ctsearcher_jax.errors import InputError, located
 from ctsearcher_jax.evaluation.experiment import Evaluation, ModelRow, Tables, shuffled, summarise
 from ctsearcher_jax.evaluation.statistics import ScoreTable
 from ctsearcher_jax.io import read_scanpaths, write_scanpaths
 from ctsearcher_jax.metrics.protocols import Framed, find_protocol
-from ctsearcher_jax.models import Init, Signature, build_model, state
+from ctsearcher_jax.models import Init, Model, Signature, build_model, state
 from ctsearcher_jax.runtime import cache_compiled_programs, compute_dtype
 from ctsearcher_jax.scanpath import Scanpath
 from ctsearcher_jax.training.loop import Stage, train_stage
 from ctsearcher_jax.training.mesh import Layout
 from ctsearcher_jax.training.reinforcement import self_critical
-from ctsearcher_jax.training.run import MODEL_FOLDER, ModelCard, Run, is_saved, load_run
+from ctsearcher_jax.training.run import Run, load_run
 from ctsearcher_jax.training.step import Learner
 from ctsearcher_jax.viz.report import result_tables, write_report
 
@@ -46,12 +47,12 @@ def _stages(config: Config) -> dict[str, StageConfig]:
 
 def _check_before_writing(config: Config, workdir: Path) -> None:
     workdirs.check_config(workdir, config)
-    source_files(config.data, "data")
+    source_stamps(config.data, "data")
     if not _stages(config):
         raise InputError("there is nothing to train: set config.train.epochs or config.train.steps")
     if "pretrain" in _stages(config):
         try:
-            source_files(config.pretrain.data, "pretrain.data")
+            source_stamps(config.pretrain.data, "pretrain.data")
         except InputError as error:
             switch = "steps" if config.pretrain.steps else "epochs"
             raise InputError(
@@ -80,12 +81,29 @@ class _Experiment:
     encoder: Encoder
     dataset: Dataset
     pretraining_dataset: Dataset | None
+    start: Run | None
+
+    @property
+    def is_simulated(self) -> bool:
+        return self.dataset.simulated
+
+    @property
+    def seen_before(self) -> set[str]:
+        """The digests of the volumes that the model meets before the `train` stage."""
+        pretraining = self.pretraining_dataset
+        cases = pretraining.train + pretraining.validation if pretraining else ()
+        return {case.volume_digest for case in cases} | set(self.start.card.seen_volumes if self.start else ())
 
     @property
     def caveats(self) -> tuple[str, ...]:
         distinct = {(case.volume_digest, case.recording) for case in self.dataset.cases}
         has_copies = len(distinct) > len(dict(distinct))
+        tested = {case.recording for case in self.dataset.test}
+        is_divided = any(case.recording in tested for case in self.dataset.train + self.dataset.validation)
         caveats = {
+            "The published split has recordings on both sides, so test scores are too high.": is_divided
+            and not self.config.evaluation.folds,
+            "It was fine-tuned from a model of simulated data.": self.start and self.start.card.simulated,
             "Some recordings hold identical volumes, so the test split may not be unseen.": has_copies,
             "The data is simulated: this says nothing about real readers.": self.dataset.simulated,
             "The pretraining data is simulated.": self.pretraining_dataset and self.pretraining_dataset.simulated,
@@ -99,10 +117,12 @@ class _Experiment:
         readers = tuple(everyone) if config.model.knows_readers else ()
         signature = Signature(config.encoder.grid, encoder.channels, readers)
         model = build_model(config.model, signature, Init(config.seed, encoder.dtype))
+        if self.start is not None:
+            _take_weights(model, self.start, readers)
         learner = Learner(model, encoder if config.encoder.trainable else None)
-        card = ModelCard(
-            encoder.config, config.model, readers, config.precision, config.evaluation.temperature, self.caveats
-        )
+        seen = tuple(sorted(self.seen_before | {case.volume_digest for case in dataset.train + dataset.validation}))
+        settings = encoder.config, config.model, readers, config.precision, config.evaluation.temperature
+        card = ModelCard(*settings, self.caveats, seen, self.is_simulated)
         for name, stage in _stages(config).items():
             # Pretraining sees no fold's data, so the folds share it, and it knows none of their readers.
             pretraining = self.pretraining_dataset if name == "pretrain" else None
@@ -116,7 +136,9 @@ class _Experiment:
                 objectives = model.objectives(name)
             loaders = input_loaders(learner.input_names, encoder, data.train + data.validation, self.cache)
             known, place = ((), self.workdir) if pretraining else (readers, folder)
-            train_stage(learner, Stage(name, stage, objectives, data, loaders), known, config, place)
+            train_stage(
+                learner, Stage(name, stage, objectives, data, loaders, data_config.jitter_deg), known, config, place
+            )
         if hosts.is_lead():
             Run(card, encoder, model).save(folder / MODEL_FOLDER)
 
@@ -135,7 +157,7 @@ class _Experiment:
         rows["shuffled_volume"] = shuffled(rows["model"], dataset)
         tables, predictions = Evaluation(dataset, self.config.evaluation, self.config.seed).run(rows)
         if hosts.is_lead():
-            write_scanpaths(folder / "predictions.csv", predictions)
+            write_scanpaths(folder / "predictions.csv", predictions, self.is_simulated)
             files.write_json(
                 folder / "scores.json",
                 {
@@ -170,7 +192,7 @@ class _Experiment:
 
         groups = {"model": [scanpath for folder in folds for scanpath in predictions(folder)]}
         if self.workdir not in folds:
-            write_scanpaths(self.workdir / "predictions.csv", groups["model"])
+            write_scanpaths(self.workdir / "predictions.csv", groups["model"], self.is_simulated)
         for other in map(Path, self.config.evaluation.compare_with):
             groups[f"run {other.name}"] = predictions(other)
             if {scanpath.name for scanpath in groups[f"run {other.name}"]} != cases.keys():
@@ -188,7 +210,11 @@ def run_experiment(config: Config, workdir: files.PathLike) -> None:
     hosts.join(config.system)
     _check_before_writing(config, workdir)
     cache_compiled_programs()
-    encoder = load_encoder(config.encoder, compute_dtype(config.precision))
+    start, dtype = load_run(config.start_from) if config.start_from else None, compute_dtype(config.precision)
+    encoder = build_encoder(config.encoder, Init(None, dtype)) if start else load_encoder(config.encoder, dtype)
+    if start is not None:
+        with located(config.start_from):
+            state.assign(encoder, state.arrays_of(start.encoder))
     build_model(config.model, Signature(config.encoder.grid, encoder.channels), Init(None))  # Checks its sizes.
     with files.exclusive(workdir) if hosts.is_lead() else contextlib.nullcontext():
         workdirs.check_config(workdir, config)  # Another run may have claimed it meanwhile.
@@ -196,18 +222,20 @@ def run_experiment(config: Config, workdir: files.PathLike) -> None:
         datasets = {"data": open_dataset(config.data, "data", cache)}
         if "pretrain" in _stages(config):
             datasets["pretrain.data"] = open_dataset(config.pretrain.data, "pretrain.data", cache)
-        experiment = _Experiment(config, workdir, cache, encoder, datasets["data"], datasets.get("pretrain.data"))
+        experiment = _Experiment(
+            config, workdir, cache, encoder, datasets["data"], datasets.get("pretrain.data"), start
+        )
         folds = {workdir: experiment.dataset}
         if config.evaluation.folds:
             parts = cross_validation_folds(experiment.dataset, config.evaluation.folds, config.data.split_seed)
             folds = {workdir / f"fold_{index}": part for index, part in enumerate(parts)}
         for protocol in config.evaluation.protocols:  # One that does not suit the data fails now, not after training.
             Framed.of(experiment.dataset.test[0].scanpaths, find_protocol(protocol))
-        if experiment.pretraining_dataset is not None:
-            _refuse_leak(experiment.pretraining_dataset, list(folds.values()))
+        _refuse_leak(experiment.seen_before, list(folds.values()))
 
         digests = {key: dataset.digest() for key, dataset in datasets.items()}
         digests["encoder.weights"] = state.digest(encoder)
+        digests |= {"start_from": state.digest(start.model)} if start else {}
         protocols = {name: dataclasses.asdict(find_protocol(name)) for name in config.evaluation.protocols}
         details = {"compute_type": jnp.dtype(encoder.dtype).name, "caveats": experiment.caveats, "protocols": protocols}
         record = workdirs.claim(workdir, config, digests, details)
@@ -222,7 +250,16 @@ def run_experiment(config: Config, workdir: files.PathLike) -> None:
     _log.info("Finished: %s", workdir / "report.html")
 
 
-def _refuse_leak(pretraining: Dataset, folds: Sequence[Dataset]) -> None:
-    seen = {case.volume_digest for case in pretraining.train + pretraining.validation}
+def _refuse_leak(seen: set[str], folds: Sequence[Dataset]) -> None:
     if leaked := [case.name for fold in folds for case in fold.test if case.volume_digest in seen]:
-        raise InputError(f"the test volume {leaked[0]} is also in config.pretrain.data. Pretrain on other data.")
+        raise InputError(
+            f"the test volume {leaked[0]} is also in config.pretrain.data, or in the data of config.start_from. "
+            "Test on other volumes."
+        )
+
+
+def _take_weights(model: Model, start: Run, readers: tuple[str, ...]) -> None:
+    """With other readers, the parameters that are named for them start afresh."""
+    fresh = {name: array for name, array in state.arrays_of(model).items() if "reader" in name}
+    with located("config.start_from"):
+        state.assign(model, state.arrays_of(start.model) | (fresh if readers != start.card.readers else {}))

@@ -21,8 +21,12 @@ class Taps:
         """A triangle filter, widened when shrinking so that every input cell counts."""
         if input_size == output_size:
             return cls(np.arange(output_size)[:, None], np.ones((output_size, 1), np.float32))
-        centres = (np.arange(output_size)[:, None] + 0.5) * input_size / output_size - 0.5
-        radius = max(input_size / output_size, 1.0)
+        centres = (np.arange(output_size) + 0.5) * input_size / output_size - 0.5
+        return cls.at(centres, input_size, max(input_size / output_size, 1.0))
+
+    @classmethod
+    def at(cls, positions: Float[np.ndarray, "outputs"], input_size: int, radius: float = 1.0) -> "Taps":
+        centres = positions[:, None]
         indices = np.floor(centres - radius).astype(int) + 1 + np.arange(math.ceil(2 * radius))
         weights = np.maximum(1 - np.abs(indices - centres) / radius, 0) * (indices >= 0) * (indices < input_size)
         weights /= weights.sum(axis=1, keepdims=True)

@@ -1,33 +1,21 @@
-"""What this machine offers: cores, fast number formats, and a place for compiled programs."""
+"""What this machine offers: fast number formats, and a place for compiled programs."""
 
 import contextlib
 import contextvars
 import functools
-import os
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import platformdirs
 from numpy._core._multiarray_umath import __cpu_features__  # pyright: ignore[reportMissingImports]
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 # XLA keeps to 256 bits unless asked, even on a CPU with AVX-512.
 WIDE_VECTORS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
+# For training, XLA's own fused reductions beat the CPU library's, which is then left with the matrix products.
+TRAINING_OPTIONS = WIDE_VECTORS | {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
 _LOWERING_FOR = contextvars.ContextVar("lowering_for", default="")
-
-
-def num_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def map_on_cores(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """XLA runs a small program on one core and releases the GIL meanwhile, so threads fill the rest."""
-    with ThreadPoolExecutor(num_cores()) as pool:
-        return list(pool.map(function, items))
 
 
 def platform() -> str:

@@ -41,6 +41,12 @@ def load_config(preset: str, overrides: Mapping[str, str] | None = None) -> Conf
         except (AttributeError, KeyError, SyntaxError, TypeError) as error:
             cause = " ".join(str(error).split("\n")[:2])
             raise InputError(f"get_config() must return settings made by default_config(): {cause}") from None
+    if start_from := (overrides or {}).get("start_from", values["start_from"]):
+        from ctsearcher_jax.card import find_card  # It imports this module.
+
+        with located("--config.start_from"):
+            card = find_card(start_from)[1]
+        values |= {"encoder": dataclasses.asdict(card.encoder), "model": dataclasses.asdict(card.model)}
     for key, text in (overrides or {}).items():
         *sections, leaf = key.split(".")
         section = values

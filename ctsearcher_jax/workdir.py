@@ -9,9 +9,9 @@ import jax
 from etils.epath import Path
 
 from ctsearcher_jax import files, hosts, settings
+from ctsearcher_jax.card import RUN_FORMAT, require_format
 from ctsearcher_jax.config import Config
 from ctsearcher_jax.errors import InputError, abridged, located
-from ctsearcher_jax.training.run import RUN_FORMAT, require_format
 
 _OUTPUTS = (
     "model",
@@ -31,7 +31,9 @@ _PACKAGES = ("ctsearcher-jax", "jax", "flax", "optax", "orbax-checkpoint", "tens
 def _is_free(key: str) -> bool:
     """Whether a setting may change on resuming. Data and weights may move, since their content is checked."""
     return (
-        key.startswith("system.") or key.endswith("data.dir") or key in ("encoder.weights", "evaluation.compare_with")
+        key.startswith("system.")
+        or key.endswith(("data.dir", "data.scanpaths", "data.volumes"))
+        or key in ("encoder.weights", "start_from", "evaluation.compare_with")
     )
 
 
@@ -59,7 +61,9 @@ def claim(workdir: Path, config: Config, digests: Mapping[str, str], details: Ma
     if path.exists():
         record = files.read_json(path)
         require_format(record, path)
-        if changed := [name for name, digest in digests.items() if record["digests"].get(name) != digest]:
+        if changed := [
+            name for name in record["digests"] | digests if record["digests"].get(name) != digests.get(name)
+        ]:
             raise InputError(
                 f"the content of {abridged(changed)} has changed since {workdir} was started. "
                 "Restore it, or choose another --workdir."

@@ -117,7 +117,7 @@ def test_splits_and_folds_keep_each_recording_on_one_side(release, tmp_path):
 
 def edit_record(folder, **changes):
     manifest = json.loads((folder / "mds_report.json").read_text())
-    manifest["simulated"][5] |= changes
+    manifest[5] |= changes
     (folder / "mds_report.json").write_text(json.dumps(manifest))
 
 
@@ -133,7 +133,7 @@ def truncate_a_volume(folder):
             lambda folder: edit_record(folder, T=[0.2]),
             r"record 6: the lists of 1_1_\d+ differ in length: X has \d+.* T has 1",
         ),
-        (lambda folder: edit_record(folder, name="../../elsewhere"), "has no volume for ../../elsewhere"),
+        (lambda folder: edit_record(folder, name="../../elsewhere"), "is a path, and may point outside"),
         (truncate_a_volume, r"nii.gz: the file is truncated"),
         (shutil.rmtree, "does not exist"),
     ],

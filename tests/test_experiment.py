@@ -152,6 +152,7 @@ def test_cross_validation_shares_pretraining_tests_each_volume_once_and_resumes_
         "pretrain.steps": 2,
         "pretrain.batch_size": 4,
         "pretrain.data.dir": release,
+        "pretrain.data.dataset": "ct_scan_gaze/original",
     }
     run = train(tmp_path / "cv", settings)
     expected = results(run)
@@ -196,7 +197,7 @@ def test_predict_writes_a_table_a_heatmap_and_a_page(tiny_run, ct, tmp_path):
     ct = shutil.copy(ct, tmp_path / "<script>.nii.gz")
     ctsearcher("predict", tiny_run, ct, "--out", tmp_path / "out", "--samples", 3, "--seed", 4)
     table, page = tmp_path / "out/<script>.csv", (tmp_path / "out/<script>.html").read_text()
-    assert table.read_text().startswith("name,subject,x,y,z,duration_s,x_mm,y_mm,z_mm\n")
+    assert table.read_text().startswith("name,subject,x,y,z,duration_s,x_mm,y_mm,z_mm,simulated\n")
     for written, drawn in zip(read_scanpaths(table), load_run(tiny_run).predict(ct, samples=3, seed=4), strict=True):
         np.testing.assert_array_equal(written.fixations, drawn.fixations)
     heatmap, volume = nibabel.load(tmp_path / "out/<script>_heatmap.nii.gz"), nibabel.load(ct)

@@ -4,7 +4,8 @@ from tfds_ctscangaze.base import GazeBuilder
 from tfds_ctscangaze.ct_scan_gaze import CtScanGaze
 from tfds_ctscangaze.osie import Osie
 from tfds_ctscangaze.simulated import CtScanGazeSimulated
+from tfds_ctscangaze.synthetic import CtScanGazeSynthetic
 
-BUILDERS: tuple[type[GazeBuilder], ...] = (CtScanGaze, CtScanGazeSimulated, Osie)
+BUILDERS: tuple[type[GazeBuilder], ...] = (CtScanGaze, CtScanGazeSimulated, CtScanGazeSynthetic, Osie)
 
-__all__ = ["BUILDERS", "CtScanGaze", "CtScanGazeSimulated", "GazeBuilder", "Osie"]
+__all__ = ["BUILDERS", "CtScanGaze", "CtScanGazeSimulated", "CtScanGazeSynthetic", "GazeBuilder", "Osie"]

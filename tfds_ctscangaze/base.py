@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,10 +14,9 @@ from tqdm import tqdm
 from ctsearcher_jax import files
 from ctsearcher_jax.config import DataConfig
 from ctsearcher_jax.data.cases import SPLITS
+from ctsearcher_jax.data.sources import Source
 from ctsearcher_jax.errors import InputError
-from ctsearcher_jax.scanpath import Scanpath
 from ctsearcher_jax.settings import from_values
-from ctsearcher_jax.volume import Volume
 from tfds_ctscangaze import array_records
 
 array_records.register()
@@ -25,23 +24,7 @@ array_records.register()
 # TFDS holds a whole shard in memory while it writes, and a record is a protocol buffer of under 2 GiB.
 _VOXELS_PER_SHARD = 2**24
 MAX_EXAMPLE_VOXELS = 500_000_000
-
-
-@dataclasses.dataclass(frozen=True)
-class Source:
-    """An example whose voxels are still on disk. Its scanpaths carry the volume's geometry."""
-
-    name: str
-    recording: str
-    split: str
-    scanpaths: Sequence[Scanpath]
-    read_volume: Callable[[], Volume]
-    report: str = ""
-    findings: Sequence[str] = ()
-
-    @property
-    def num_voxels(self) -> int:
-        return int(np.prod(self.scanpaths[0].grid.shape))
+_PATHS = ("scanpaths", "volumes")
 
 
 class _OfflineInfo(tfds.core.DatasetInfo):
@@ -60,6 +43,7 @@ class GazeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
 
     def __init__(self, *, source_dir: files.PathLike | None = None, **kwargs: Any) -> None:
         given = {name: kwargs.pop(name) for name in self.SETTINGS if name in kwargs}
+        given |= {name: str(given[name]) for name in _PATHS if name in given}
         self.settings = from_values(DataConfig, given, "builder_kwargs")
         self._source_dir = source_dir
         super().__init__(**{"file_format": "array_record"} | kwargs)
@@ -71,12 +55,17 @@ class GazeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
 
     @classmethod
     @abc.abstractmethod
-    def source_files(cls, folder: Path) -> list[Path]:
-        """The files that the dataset is built from, or an error that says what is missing."""
+    def source_stamps(cls, folder: Path, settings: DataConfig) -> list[Any]:
+        """Of the files that the dataset is built from, or an error that says what is missing."""
 
     @abc.abstractmethod
     def _sources(self, folder: Path) -> list[Source]:
         """Checks all that can be checked without reading voxels."""
+
+    @staticmethod
+    def _refuse_large(sources: Sequence[Source]) -> None:
+        if large := [source.name for source in sources if source.num_voxels > MAX_EXAMPLE_VOXELS]:
+            raise InputError(f"{large[0]} is over the limit of {MAX_EXAMPLE_VOXELS:,} voxels for a dataset's volume")
 
     @property
     def _metadata(self) -> Any:
@@ -94,6 +83,7 @@ class GazeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
                         shape=(None, None, None, self.CHANNELS), dtype=self.VOXEL_TYPE, encoding="bytes"
                     ),
                     "affine": features.Tensor(shape=(4, 4), dtype=np.float64, encoding="bytes"),
+                    "slice_offsets": features.Tensor(shape=(None,), dtype=np.float64, encoding="bytes"),
                     "scanpaths": features.Tensor(shape=(None, None, 4), dtype=np.float64, encoding="bytes"),
                     "length": features.Tensor(shape=(None,), dtype=np.int32),
                     "reader": features.Sequence(text()),
@@ -116,13 +106,13 @@ class GazeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
 
     def _shard_iterators_per_split(self, dl_manager: tfds.download.DownloadManager) -> dict[str, list[Any]]:
         sources = self._sources(Path(self._source_dir or dl_manager.manual_dir).expanduser())
-        if too_large := [source.name for source in sources if source.num_voxels > MAX_EXAMPLE_VOXELS]:
-            raise InputError(
-                f"{too_large[0]} is over the limit of {MAX_EXAMPLE_VOXELS:,} voxels for a dataset's volume"
-            )
+        self._refuse_large(sources)
+        self._metadata["simulated"] = any(source.simulated for source in sources)
         # The index repeats all but the voxels, so that a run can start without reading them.
         self._metadata["index"] = {split: [] for split in SPLITS}
-        self._metadata["settings"] = {name: getattr(self.settings, name) for name in self.SETTINGS}
+        self._metadata["settings"] = {
+            name: getattr(self.settings, name) for name in self.SETTINGS if name not in _PATHS
+        }
         bar = tqdm(desc=f"Building {self.name}", total=len(sources), unit="volume", mininterval=0.5)
 
         def examples(shard: list[Source]) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -146,12 +136,16 @@ class GazeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
         volume = source.read_volume()
         voxels = np.ascontiguousarray(volume.voxels, self.VOXEL_TYPE)
         affine = None if volume.affine is None else volume.affine.tolist()
+        offsets = volume.geometry.slice_offsets
         self._metadata["index"][source.split].append(
             {
                 "name": source.name,
                 "recording": source.recording,
                 "shape": volume.geometry.shape,
                 "affine": affine,
+                "slice_offsets": None if offsets is None else offsets.tolist(),
+                "report": source.report,
+                "findings": list(source.findings),
                 "volume_digest": files.digest(voxels.shape, affine, voxels.data),
                 "scanpaths": [(each.subject, each.fixations.tolist()) for each in source.scanpaths],
             }
@@ -163,6 +157,7 @@ class GazeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
             "recording": source.recording,
             "volume": voxels,
             "affine": np.zeros((4, 4)) if volume.affine is None else volume.affine,
+            "slice_offsets": np.zeros(voxels.shape[2]) if offsets is None else offsets,
             "scanpaths": np.stack(padded),
             "length": lengths,
             "reader": [scanpath.subject for scanpath in source.scanpaths],

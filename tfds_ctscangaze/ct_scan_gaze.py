@@ -1,24 +1,19 @@
 """CT-ScanGaze: radiologists' scanpaths through chest and abdomen CTs."""
 
 import dataclasses
-import functools
-from typing import ClassVar
+from typing import Any, ClassVar
 
-import numpy as np
 import tensorflow_datasets as tfds
 from etils.epath import Path
 
-from ctsearcher_jax.data.splits import split_recordings
-from ctsearcher_jax.errors import InputError, abridged, located
-from ctsearcher_jax.io import read_geometry, read_volume, release
-from ctsearcher_jax.io.names import recording_of, volume_files
-from ctsearcher_jax.io.text import read_text
+from ctsearcher_jax.config import DataConfig
+from ctsearcher_jax.data import splits
+from ctsearcher_jax.data.sources import Source, release_sources
+from ctsearcher_jax.io.release import MANIFEST, Release
 from ctsearcher_jax.metrics import simplify
-from ctsearcher_jax.scanpath import Scanpath
-from ctsearcher_jax.volume import Geometry, Volume
-from tfds_ctscangaze.base import GazeBuilder, Source
+from tfds_ctscangaze.base import GazeBuilder
 
-_CITATION = """@misc{pham2025ctscangaze,
+CITATION = """@misc{pham2025ctscangaze,
   title = {{CT-ScanGaze}: A Dataset and Baselines for {3D} Volumetric Scanpath Modeling},
   author = {Pham, Trong Thang and Awasthi, Akash and Khan, Saba and others},
   year = {2025}
@@ -33,81 +28,33 @@ class CtScanGaze(GazeBuilder):
         tfds.core.BuilderConfig(name="original", description="Every fixation of the manifest."),
     ]
     MANUAL_DOWNLOAD_INSTRUCTIONS = f"""
-    Request access at https://huggingface.co/datasets/phamtrongthang/CT-ScanGaze. Put {release.MANIFEST}
-    in the manual folder, and unzip the CTs so that each is {release.VOLUMES}/<name>.nii.gz there.
+    Request access at https://huggingface.co/datasets/phamtrongthang/CT-ScanGaze. Put {MANIFEST}
+    and the CTs, zipped or not, in the manual folder.
     """
-    SETTINGS = ("index_base", "flip", "any_intensities", "split_seed", "simplify_max_duration_s")
+    SETTINGS = ("scanpaths", "index_base", "flip", "any_intensities", "split", "split_seed", "simplify_max_duration_s")
     ABOUT: ClassVar[dict[str, str]] = {
-        "description": "CT volumes with radiologists' 3D scanpaths (x, y, slice, seconds), reports and findings.",
+        "description": "CT volumes with radiologists' 3D scanpaths (x, y, slice, seconds), reports and findings: "
+        "the CT-ScanGaze release, or your own data.",
         "homepage": "https://github.com/UARK-AICV/CTScanGaze",
-        "citation": _CITATION,
-        "license": "CC BY-NC-SA 4.0",
+        "citation": CITATION,
+        "license": "CC BY-NC-SA 4.0 for the release. Your own data keeps its own.",
     }
 
     @classmethod
-    def source_files(cls, folder: Path) -> list[Path]:
-        if not (folder / release.MANIFEST).exists():
-            problem = f"has no {release.MANIFEST}" if folder.exists() else "does not exist"
-            raise InputError(
-                f"the folder {folder} {problem}. It must hold {release.MANIFEST} and {release.VOLUMES}/<name>.nii.gz."
-            )
-        findings = sorted((folder / release.FINDINGS).glob("*.csv"))
-        return [folder / release.MANIFEST, *volume_files(folder / release.VOLUMES).values(), *findings]
-
-    def _placed(self, scanpath: Scanpath, geometry: Geometry) -> Scanpath:
-        if len(scanpath) == 0:
-            raise InputError(
-                f"scanpath {scanpath.name}, subject {scanpath.subject}, has no fixation. Remove its record."
-            )
-        positions = scanpath.positions_vox - self.settings.index_base
-        positions = np.where(
-            [axis in self.settings.flip for axis in "xyz"], np.subtract(geometry.shape, 1) - positions, positions
-        )
-        placed = dataclasses.replace(
-            scanpath, fixations=np.column_stack([positions, scanpath.durations_s]), geometry=geometry
-        )
-        if self.builder_config is not None and self.builder_config.name == "simplified":
-            return simplify(placed, self.settings.simplify_max_duration_s)
-        return placed
-
-    def _read_volume(self, path: Path) -> Volume:
-        volume = read_volume(path)
-        with located(path):
-            volume.check_intensities(self.settings.any_intensities)
-        return volume
+    def source_stamps(cls, folder: Path, settings: DataConfig) -> list[Any]:
+        return Release.find(folder, settings.scanpaths).stamps()
 
     def _sources(self, folder: Path) -> list[Source]:
-        if set(self.settings.flip) - set("xyz"):
-            raise InputError(f"flip is {self.settings.flip!r}, but takes letters out of xyz")
-        manifest, paths = self.source_files(folder)[0], volume_files(folder / release.VOLUMES)
-        records: dict[str, list[release.Record]] = {}
-        with located(manifest):
-            for record in release.read_manifest(manifest):
-                records.setdefault(record.scanpath.name, []).append(record)
-            if missing := [name for name in records if name not in paths]:
-                raise InputError(
-                    f"{folder / release.VOLUMES} has no volume for {abridged(missing)}. Are all CTs unzipped there?"
-                )
-            split_of = split_recordings(map(recording_of, records), self.settings.split_seed)
-        sources = []
-        for name, readings in sorted(records.items()):
-            geometry, findings_file = read_geometry(paths[name]), folder / release.FINDINGS / f"{name}.csv"
-            with located(manifest):
-                scanpaths = [self._placed(reading.scanpath, geometry) for reading in readings]
-            findings = [finding for reading in readings for finding in reading.findings]
-            findings += read_text(findings_file).splitlines() if findings_file.exists() else []
-            report = "\n\n".join(dict.fromkeys(reading.report for reading in readings if reading.report))
-            read = functools.partial(self._read_volume, paths[name])
-            recording = recording_of(name)
-            sources.append(
-                Source(
-                    name,
-                    recording,
-                    split_of[recording],
-                    scanpaths,
-                    read,
-                    report,
-                    list(dict.fromkeys(filter(None, findings))),
-                )
+        settings = self.settings
+        sources = release_sources(Release.find(folder, settings.scanpaths), settings)
+        self._refuse_large(sources)
+        split = splits.split_as_published if settings.split == "published" else splits.split_by_recording
+        sources = split(splits.with_copies_joined(sources), settings.split_seed)
+        if self.builder_config is None or self.builder_config.name != "simplified":
+            return sources
+        return [
+            dataclasses.replace(
+                source, scanpaths=[simplify(each, settings.simplify_max_duration_s) for each in source.scanpaths]
             )
-        return sources
+            for source in sources
+        ]

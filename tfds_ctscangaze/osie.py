@@ -2,19 +2,22 @@
 
 import functools
 from collections.abc import Iterable
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import tensorflow_datasets as tfds
 from etils.epath import Path
 
 from ctsearcher_jax import files
+from ctsearcher_jax.config import DataConfig
 from ctsearcher_jax.data.cases import SPLITS
+from ctsearcher_jax.data.sources import Source
 from ctsearcher_jax.errors import InputError, abridged, located
-from ctsearcher_jax.io import read_geometry, read_scanpaths, read_volume
-from ctsearcher_jax.io.names import volume_files, volume_name
+from ctsearcher_jax.io import VolumeFolder, read_scanpaths
+from ctsearcher_jax.io.locations import stamps
+from ctsearcher_jax.io.names import volume_name
 from ctsearcher_jax.scanpath import by_name
-from tfds_ctscangaze.base import GazeBuilder, Source
+from tfds_ctscangaze.base import GazeBuilder
 
 _FIXATIONS, _IMAGES, _SPLIT = "eye/fixations.mat", "stimuli", "split.json"
 _SPLIT_EXAMPLE = '{"test": ["NNNN.jpg", ...]}, with or without lists for "train" and "validation"'
@@ -66,22 +69,23 @@ class Osie(GazeBuilder):
     }
 
     @classmethod
-    def source_files(cls, folder: Path) -> list[Path]:
-        for needed in (_FIXATIONS, _SPLIT):
+    def source_stamps(cls, folder: Path, settings: DataConfig) -> list[Any]:
+        for needed in (_FIXATIONS, _SPLIT, _IMAGES):
             if not (folder / needed).exists():
                 raise InputError(f"{folder / needed} does not exist. {' '.join(_INSTRUCTIONS.split())}")
-        return [folder / _FIXATIONS, folder / _SPLIT, *volume_files(folder / _IMAGES).values()]
+        return [stamps(folder / each) for each in (_FIXATIONS, _SPLIT, _IMAGES)]
 
     def _sources(self, folder: Path) -> list[Source]:
-        fixations, paths = self.source_files(folder)[0], volume_files(folder / _IMAGES)
+        self.source_stamps(folder, self.settings)
+        fixations, images = folder / _FIXATIONS, VolumeFolder(folder / _IMAGES)
         viewings = by_name(read_scanpaths(fixations))
         split_of = read_split(folder / _SPLIT, viewings)
-        if missing := [name for name in viewings if name not in paths]:
+        if missing := [name for name in viewings if name not in images]:
             raise InputError(f"{folder / _IMAGES} has no image for {abridged(missing)}")
         sources = []
         for name, scanpaths in sorted(viewings.items()):
-            geometry = read_geometry(paths[name])
+            geometry = images.geometry(name)
             with located(fixations):
                 placed = [scanpath.on(geometry) for scanpath in scanpaths]
-            sources.append(Source(name, name, split_of[name], placed, functools.partial(read_volume, paths[name])))
+            sources.append(Source(name, name, split_of[name], placed, functools.partial(images.read, name)))
         return sources

@@ -4,7 +4,7 @@ import tempfile
 from typing import Any, ClassVar
 
 from ctsearcher_jax.data.simulation import simulate_release
-from tfds_ctscangaze.ct_scan_gaze import CtScanGaze
+from tfds_ctscangaze.ct_scan_gaze import CITATION, CtScanGaze
 
 
 class CtScanGazeSimulated(CtScanGaze):
@@ -13,6 +13,7 @@ class CtScanGazeSimulated(CtScanGaze):
     SIMULATED = True
     ABOUT: ClassVar[dict[str, str]] = {
         "description": "Simulated: chest phantoms with nodules, read by two simulated drillers and two scanners.",
+        "citation": CITATION,
         "license": "Apache-2.0",
     }
 

@@ -10,10 +10,10 @@ from ctsearcher_jax.config import BehaviourSettings
 from ctsearcher_jax.errors import InputError, located
 from ctsearcher_jax.evaluation.behaviour import distributions, measure_groups
 from ctsearcher_jax.evaluation.tables import Table
-from ctsearcher_jax.evaluation.user_files import VolumeFolder, placed, space_of
-from ctsearcher_jax.io import read_scanpaths
+from ctsearcher_jax.evaluation.user_files import placed, space_of
+from ctsearcher_jax.io import VolumeFolder, read_scanpaths
 from ctsearcher_jax.io.names import recording_of
-from ctsearcher_jax.io.tables import write_csv
+from ctsearcher_jax.io.sheets import write_csv
 from ctsearcher_jax.metrics.behaviour import Mask
 
 

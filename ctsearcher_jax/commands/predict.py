@@ -35,7 +35,7 @@ def run(
         caveats = [*trained.card.caveats, "This predicts gaze. It is not a diagnosis."]
         write_volume(heatmap_path, heatmap(scanpaths))
         files.write_text(page_path, render("Predicted gaze", caveats, [section]))
-        write_scanpaths(table_path, scanpaths[:samples])
+        write_scanpaths(table_path, scanpaths[:samples], trained.card.simulated)
         _log.info("Wrote %s, %s and %s", table_path, heatmap_path.name, page_path.name)
     for caveat in trained.card.caveats:
         _log.info(caveat)

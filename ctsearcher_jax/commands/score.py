@@ -10,8 +10,9 @@ from etils.epath import Path
 from ctsearcher_jax import files
 from ctsearcher_jax.evaluation.scoring import Scores, default_metrics, score_comparisons
 from ctsearcher_jax.evaluation.tables import Table
-from ctsearcher_jax.evaluation.user_files import VolumeFolder, match_files, space_of
-from ctsearcher_jax.io.tables import write_csv
+from ctsearcher_jax.evaluation.user_files import match_files, space_of
+from ctsearcher_jax.io import VolumeFolder
+from ctsearcher_jax.io.sheets import write_csv
 from ctsearcher_jax.metrics.protocols import find_protocol
 
 _log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from etils.epath import Path
 from ctsearcher_jax import files
 from ctsearcher_jax.errors import InputError
 from ctsearcher_jax.io import read_geometry
-from ctsearcher_jax.io.names import volume_name
+from ctsearcher_jax.io.volumes import name_of
 
 
 def plan_outputs(volumes: Sequence[str], out: str, endings: Sequence[str], overwrite: bool) -> dict[Path, list[Path]]:
@@ -16,7 +16,7 @@ def plan_outputs(volumes: Sequence[str], out: str, endings: Sequence[str], overw
     inputs = [Path(volume) for volume in volumes]
     for path in inputs:
         read_geometry(path)
-    plan = {path: [Path(out) / (volume_name(path.name) + ending) for ending in endings] for path in inputs}
+    plan = {path: [Path(out) / (name_of(path) + ending) for ending in endings] for path in inputs}
     outputs = [output for path in inputs for output in plan[path]]
     if repeated := [output for output, count in collections.Counter(outputs).items() if count > 1]:
         raise InputError(f"two inputs would both write {repeated[0]}. Give them separate --out folders.")

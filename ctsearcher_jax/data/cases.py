@@ -20,13 +20,15 @@ class Case:
     scanpaths: tuple[Scanpath, ...]
     volume_digest: str
     read_volume: Callable[[], Volume]
+    report: str = ""
+    findings: tuple[str, ...] = ()
 
     def mirrored(self) -> "Case":
         """With left and right exchanged, in the voxels and the gaze alike."""
         geometry = self.geometry
 
         def read_volume() -> Volume:
-            return Volume(geometry.array_from_ras(self.read_volume().to_ras().voxels[::-1]), geometry.affine, self.name)
+            return Volume.on(geometry, geometry.array_from_ras(self.read_volume().to_ras().voxels[::-1]), self.name)
 
         def mirror(scanpath: Scanpath) -> Scanpath:
             positions = scanpath.ras_positions_vox * (-1, 1, 1) + (geometry.ras.shape[0] - 1, 0, 0)

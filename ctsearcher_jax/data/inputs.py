@@ -7,10 +7,10 @@ import numpy as np
 from etils.epath import Path
 
 from ctsearcher_jax import hosts
+from ctsearcher_jax.cores import map_on_cores
 from ctsearcher_jax.data.cases import Case
 from ctsearcher_jax.encoders import Encoder, FeatureCache
 from ctsearcher_jax.errors import located
-from ctsearcher_jax.runtime import map_on_cores
 
 Loader = Callable[[Case], np.ndarray]
 # A larger volume fills the cores with its own windows.

@@ -8,9 +8,20 @@ import grain
 import jax
 import numpy as np
 
+from ctsearcher_jax.config import DEGREE_SHARE
 from ctsearcher_jax.data.cases import Case
 from ctsearcher_jax.models import Batch, Paths
 from ctsearcher_jax.scanpath import Scanpath
+
+
+def jittered(scanpath: Scanpath, degrees: float, rng: np.random.Generator) -> Scanpath:
+    """With Gaussian noise within the axial plane, which is as wide in millimetres along x as along y."""
+    if not degrees:
+        return scanpath
+    grid = scanpath.grid.ras
+    spread = degrees * DEGREE_SHARE * grid.shape[0] * grid.spacing[0] / grid.spacing * (1, 1, 0)
+    positions = np.clip(rng.normal(scanpath.ras_positions_vox, spread), -0.5, np.subtract(grid.shape, 0.5))
+    return Scanpath.from_ras(positions, scanpath.durations_s, scanpath.grid, scanpath.name, scanpath.subject)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,6 +31,7 @@ class Batcher:
     slots: int  # Scanpaths per volume.
     steps: int
     readers: tuple[str, ...]
+    jitter_deg: float = 0.0
 
     def _example(self, case: Case, scanpaths: Sequence[Scanpath], seed: int) -> Batch:
         inputs = {name: load(case) for name, load in self.loaders.items()}
@@ -46,7 +58,8 @@ class Batcher:
         def example(position: int) -> Batch:
             case, rng = cases[order[position] or 0], np.random.default_rng([seed, position])
             chosen = np.sort(rng.permutation(len(case.scanpaths))[: self.slots])
-            return self._example(case, [case.scanpaths[index] for index in chosen], int(rng.integers(2**32)))
+            scanpaths = [jittered(case.scanpaths[index], self.jitter_deg, rng) for index in chosen]
+            return self._example(case, scanpaths, int(rng.integers(2**32)))
 
         return self._batches(example, first_step, end_step)
 

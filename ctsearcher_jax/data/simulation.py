@@ -1,14 +1,20 @@
-"""Writes simulated scans and readings in the layout of the CT-ScanGaze release."""
+"""Writes simulated scans and readings in the layouts of the CT-ScanGaze release and of REFLACX."""
 
-import json
+import io
 
 import numpy as np
 from etils.epath import Path
+from PIL import Image
 
 from ctsearcher_jax import files
 from ctsearcher_jax.data import readers
 from ctsearcher_jax.data.phantom import BOX_MM, Phantom
 from ctsearcher_jax.io import release, write_volume
+from ctsearcher_jax.io.manifest import write_manifest
+from ctsearcher_jax.io.records import Record
+from ctsearcher_jax.io.sheets import write_csv
+from ctsearcher_jax.io.xray_gaze import REFLACX_FIXATIONS, REFLACX_METADATA
+from ctsearcher_jax.models.xray_to_ct import radiograph
 from ctsearcher_jax.scanpath import Scanpath
 from ctsearcher_jax.volume import Geometry, Volume
 
@@ -28,12 +34,28 @@ def simulate_release(folder: files.PathLike, num_recordings: int, width: int = 6
             geometry = Geometry(shape, np.diag([*(np.divide(BOX_MM, shape) * (-1, -1, 1)), 1]))
             volume = Volume(geometry.array_from_ras(phantom.hounsfield(shape, rng)), geometry.affine)
             write_volume(folder / release.VOLUMES / f"{name}.nii.gz", volume, np.int16)
+            findings = tuple(phantom.findings())
+            report = " ".join(["Simulated.", *(f"There is a {finding}." for finding in findings)])
             for subject, read in READERS.items():
                 gaze = read(phantom, shape, rng)
                 fixations = Scanpath.from_ras(gaze[:, :3], gaze[:, 3], geometry).fixations.round(3)
-                record = {"name": name, "subject": int(subject), "task": "freeview", "length": len(gaze)}
-                record |= dict(zip("XYZT", fixations.T.tolist(), strict=True))
-                findings = phantom.findings()
-                report = " ".join(["Simulated.", *(f"There is a {finding}." for finding in findings)])
-                records.append(record | {"report": report, "findings": findings})
-    files.write_text(folder / release.MANIFEST, json.dumps({"simulated": records}))
+                records.append(Record(Scanpath(fixations, None, name, subject), "", "", report, findings, True))
+    write_manifest(folder / release.MANIFEST, records)
+
+
+def simulate_reflacx(folder: files.PathLike, num_xrays: int, width: int = 96, seed: int = 1) -> None:
+    """Radiographs of phantoms in xrays/, each with a driller's and a scanner's gaze as seen from the front."""
+    folder, shape, rows = Path(folder), (width,) * 3, []
+    for number in range(num_xrays):
+        rng = np.random.default_rng([seed, number])
+        phantom, image, buffer = Phantom.random(rng), f"simulated-{number}", io.BytesIO()
+        pixels = radiograph(phantom.hounsfield(shape, rng) / 1000).T
+        Image.fromarray((255 * pixels / pixels.max()).astype(np.uint8)).save(buffer, "PNG")
+        files.write_bytes(folder / "xrays" / f"{image}.png", buffer.getvalue())
+        for read in (readers.drill, readers.scan):
+            x, _, z, seconds = read(phantom, shape, rng).T
+            ends, shown = seconds.cumsum(), np.tile([0, 0, width, width], (len(x), 1))
+            table = np.column_stack([ends - seconds, ends, width - 0.5 - x, width - 0.5 - z, shown])
+            write_csv(folder / "main_data" / f"R{len(rows)}" / "fixations.csv", REFLACX_FIXATIONS, table.tolist())
+            rows.append([f"R{len(rows)}", False, image, number, width, width])
+    write_csv(folder / "main_data" / "metadata_phase_3.csv", REFLACX_METADATA, rows)

@@ -11,7 +11,7 @@ from jax import lax
 from jaxtyping import Array, Float, Shaped
 
 from ctsearcher_jax.config import SwinConfig
-from ctsearcher_jax.models.layers import MLP, Dense, Init, LayerNorm, exact_gelu, normalise
+from ctsearcher_jax.models.layers import MLP, Convolution, Dense, Init, LayerNorm, exact_gelu, normalise
 from ctsearcher_jax.models.matmul import product
 from ctsearcher_jax.models.softmax import softmax_mean, with_ones
 from ctsearcher_jax.runtime import map_or_vmap, platform
@@ -138,16 +138,14 @@ class SwinStage(nnx.Module):
 
 
 class Bottleneck(nnx.Module):
-    """MONAI's `encoder10`. On a map this small a 3x3x3 convolution is fastest as one matrix product."""
+    """MONAI's `encoder10`."""
 
     def __init__(self, width: int, init: Init) -> None:
-        self.conv1, self.conv2 = (Dense(27 * width, width, init, bias=False) for _ in range(2))
+        self.conv1, self.conv2 = (Convolution(width, width, init, bias=False) for _ in range(2))
 
     def __call__(self, x: Float[Array, "x y z width"]) -> Float[Array, "x y z width"]:
-        def convolve(layer: Dense, x: Array) -> Array:
-            padded, side = jnp.pad(x, [(1, 1)] * 3 + [(0, 0)]), len(x)
-            patches = [padded[i : i + side, j : j + side, k : k + side] for i, j, k in np.ndindex(3, 3, 3)]
-            return normalise(layer(jnp.concatenate(patches, axis=-1)), axis=(0, 1, 2))
+        def convolve(layer: Convolution, x: Array) -> Array:
+            return normalise(layer(x), axis=(0, 1, 2))
 
         return jax.nn.leaky_relu(convolve(self.conv2, jax.nn.leaky_relu(convolve(self.conv1, x))) + x)
 

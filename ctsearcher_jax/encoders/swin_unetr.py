@@ -17,6 +17,7 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from ctsearcher_jax.config import SwinConfig
+from ctsearcher_jax.cores import map_on_cores
 from ctsearcher_jax.encoders import swin_weights, weights
 from ctsearcher_jax.encoders.base import Encoder
 from ctsearcher_jax.encoders.swin import SwinNetwork
@@ -24,7 +25,7 @@ from ctsearcher_jax.errors import InputError
 from ctsearcher_jax.models.layers import Init
 from ctsearcher_jax.models.state import for_inference
 from ctsearcher_jax.resample import Taps, resize
-from ctsearcher_jax.runtime import WIDE_VECTORS, map_on_cores
+from ctsearcher_jax.runtime import WIDE_VECTORS
 from ctsearcher_jax.volume import Volume
 
 Corner = tuple[int, ...]

@@ -1,31 +1,14 @@
 """Users' own scanpath files, placed on their volumes and matched by name."""
 
 import dataclasses
-import functools
 from collections.abc import Sequence
-
-from etils.epath import Path
 
 from ctsearcher_jax.errors import InputError, abridged, located
 from ctsearcher_jax.evaluation.scoring import Comparison
-from ctsearcher_jax.io import read_geometry, read_scanpaths, read_volume
-from ctsearcher_jax.io.names import recording_of, volume_files
+from ctsearcher_jax.io import VolumeFolder, read_scanpaths
+from ctsearcher_jax.io.names import recording_of
 from ctsearcher_jax.scanpath import Scanpath, by_name
-from ctsearcher_jax.volume import Geometry, Volume
-
-
-class VolumeFolder:
-    def __init__(self, folder: str) -> None:
-        self._folder, self._files = folder, volume_files(Path(folder))
-        self.geometry = functools.cache(lambda name: read_geometry(self._path(name)))
-
-    def _path(self, name: str) -> Path:
-        if name not in self._files:
-            raise InputError(f"{self._folder} has no volume named {name}. It has: {abridged(self._files) or 'none'}.")
-        return self._files[name]
-
-    def read(self, name: str) -> Volume:
-        return read_volume(self._path(name))
+from ctsearcher_jax.volume import Geometry
 
 
 def space_of(

@@ -4,17 +4,17 @@ import contextlib
 from collections.abc import Iterator
 
 import numpy as np
-from etils.epath import Path
 from PIL import Image
 
 from ctsearcher_jax.errors import InputError
+from ctsearcher_jax.io.locations import Location
 from ctsearcher_jax.volume import Geometry
 
 SUFFIXES = (".jpg", ".jpeg", ".png")
 
 
 @contextlib.contextmanager
-def _image(path: Path) -> Iterator[Image.Image]:
+def _image(path: Location) -> Iterator[Image.Image]:
     with path.open("rb") as file:
         try:
             yield Image.open(file)  # pyright: ignore[reportArgumentType]
@@ -22,16 +22,20 @@ def _image(path: Path) -> Iterator[Image.Image]:
             raise InputError(f"this is not a whole JPEG or PNG image of a usable size ({error})") from None
 
 
-def read_geometry(path: Path) -> Geometry:
+def read_geometry(path: Location) -> Geometry:
     with _image(path) as image:
         return Geometry((*image.size, 1))
 
 
-def read_voxels(path: Path) -> tuple[np.ndarray, Geometry]:
+def as_voxels(pixels: np.ndarray, stretch: bool) -> np.ndarray:
+    """From rows by columns, grey or RGB. Few X-rays use all of their 16 bits, so `stretch` scales by the highest."""
+    if stretch:
+        pixels = pixels.astype(np.float32) - min(float(pixels.min()), 0)
+        pixels *= 255 / max(float(pixels.max()), 1)
+    return np.broadcast_to(np.atleast_3d(pixels), (*pixels.shape[:2], 3)).swapaxes(0, 1)[:, :, None]
+
+
+def read_voxels(path: Location) -> tuple[np.ndarray, Geometry]:
     with _image(path) as image:
-        if image.mode.startswith("I"):  # Pillow would clip 16 bits to 8, and few X-rays use all 16.
-            grey = np.asarray(image, np.float32)
-            pixels = np.repeat(grey[..., None] * (255 / max(grey.max(), 1)), 3, axis=-1)
-        else:
-            pixels = np.asarray(image.convert("RGB"))
-        return pixels.swapaxes(0, 1)[:, :, None], Geometry((*image.size, 1))
+        is_deep = image.mode.startswith("I")  # Pillow would clip 16 bits to 8.
+        return as_voxels(np.asarray(image if is_deep else image.convert("RGB")), is_deep), Geometry((*image.size, 1))

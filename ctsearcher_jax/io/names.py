@@ -2,11 +2,7 @@
 
 import re
 
-from etils.epath import Path
-
-from ctsearcher_jax.errors import InputError
-
-_VOLUME_SUFFIX = re.compile(r"\.(nii|nii\.gz|jpe?g|png)$", re.IGNORECASE)
+_VOLUME_SUFFIX = re.compile(r"\.(nii|nii\.gz|nrrd|nhdr|mh[ad]|dcm|zip|jpe?g|png)$", re.IGNORECASE)
 _WHOLE_NUMBER = re.compile(r"(\d+)[.,]0+")
 _RELEASE_NAME = re.compile(r"(\d+)_\d+_\d+")
 
@@ -27,12 +23,5 @@ def recording_of(name: str) -> str:
     return match[1] if match else name
 
 
-def volume_files(folder: Path) -> dict[str, Path]:
-    """The volumes in a folder, by name. Looking names up here keeps them from pointing outside it."""
-    if not folder.is_dir():
-        raise InputError(f"the folder {folder} does not exist")
-    files: dict[str, Path] = {}
-    for path in sorted(folder.iterdir()):
-        if _VOLUME_SUFFIX.search(path.name) and files.setdefault(volume_name(path.name), path) != path:
-            raise InputError(f"{files[volume_name(path.name)]} and {path} have the same name. Keep one.")
-    return files
+def is_volume_file(file_name: str) -> bool:
+    return bool(_VOLUME_SUFFIX.search(file_name))

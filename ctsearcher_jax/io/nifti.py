@@ -1,6 +1,9 @@
 """NIfTI-1 and NIfTI-2 files."""
 
 import contextlib
+import math
+import zipfile
+import zlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,15 +16,25 @@ from nibabel.wrapstruct import WrapStructError
 
 from ctsearcher_jax.errors import InputError
 from ctsearcher_jax.files import PathLike, atomic
+from ctsearcher_jax.io.locations import Location, size_of
 from ctsearcher_jax.volume import Geometry, Volume
 
-_DAMAGE: tuple[Any, ...] = (EOFError, OSError, isal_zlib.error, HeaderDataError, WrapStructError)
+_DAMAGE: tuple[Any, ...] = (
+    EOFError,
+    OSError,
+    isal_zlib.error,
+    zlib.error,
+    zipfile.BadZipFile,
+    HeaderDataError,
+    WrapStructError,
+)
+_MAX_GZIP_RATIO = 1032
 _MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
 
 
 @contextlib.contextmanager
-def _open(path: Path, mode: str) -> Iterator[Any]:
-    with path.open(mode) as file:
+def _open(path: Location, mode: str) -> Iterator[Any]:
+    with path.open(mode) as file:  # pyright: ignore[reportCallIssue, reportArgumentType]
         if path.suffix.lower() == ".gz":
             with igzip.IGzipFile("", mode, compresslevel=1, fileobj=file, mtime=0) as unzipped:
                 yield unzipped
@@ -30,7 +43,7 @@ def _open(path: Path, mode: str) -> Iterator[Any]:
 
 
 @contextlib.contextmanager
-def _image(path: Path) -> Iterator[tuple[Any, Any]]:
+def _image(path: Location) -> Iterator[tuple[Any, Any]]:
     """The image with only its header read, and the stream that it reads from."""
     with _open(path, "rb") as stream:
         try:
@@ -39,7 +52,7 @@ def _image(path: Path) -> Iterator[tuple[Any, Any]]:
             kinds = [nibabel.Nifti1Image, nibabel.Nifti2Image]
             kind = next((kind for kind in kinds if kind.header_class.may_contain_header(start)), None)
             if kind is None:
-                raise InputError("this is not a NIfTI file")
+                raise InputError("this is not a NIfTI, DICOM, NRRD or MetaImage file")
             yield kind.from_file_map(kind.make_file_map({"image": stream}), mmap=False), stream
         except _DAMAGE as error:
             cause = str(error).splitlines()[0]
@@ -55,22 +68,27 @@ def _geometry(image: Any) -> Geometry:
     return Geometry((*image.shape, 1, 1)[:3], np.diag([scale, scale, scale, 1]) @ image.affine)
 
 
-def read_geometry(path: Path) -> Geometry:
+def read_geometry(path: Location) -> Geometry:
     with _image(path) as (image, _):
         return _geometry(image)
 
 
-def read_voxels(path: Path) -> tuple[np.ndarray, Geometry]:
+def read_voxels(path: Location) -> tuple[np.ndarray, Geometry]:
     with _image(path) as (image, stream):
         geometry = _geometry(image)
         if image.get_data_dtype().kind not in "iuf":
             raise InputError(f"its voxels are of type {image.get_data_dtype()}, not real numbers")
+        claimed = math.prod(geometry.shape) * image.get_data_dtype().itemsize
+        if claimed > size_of(path) * (_MAX_GZIP_RATIO if path.suffix.lower() == ".gz" else 1):
+            raise EOFError(f"its header claims {claimed:,} bytes of voxels")
         voxels = image.get_fdata(dtype=np.float32).reshape(geometry.shape, order="F")
         stream.read(1)  # gzip compares its checksum only on reaching the end.
     return voxels, geometry
 
 
 def write_volume(path: PathLike, volume: Volume, dtype: Any = np.float32) -> None:
+    """NIfTI cannot hold uneven slices, so they are resampled to `geometry.even`."""
+    volume = volume.evened()
     image = nibabel.Nifti1Image(volume.voxels[..., 0].astype(dtype, copy=False), volume.affine)
     image.header.set_xyzt_units("mm")
     with atomic(Path(path)) as partial, _open(partial, "wb") as stream:

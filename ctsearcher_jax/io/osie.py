@@ -3,14 +3,14 @@
 import io
 
 import numpy as np
-from etils.epath import Path
 
 from ctsearcher_jax.errors import InputError
+from ctsearcher_jax.io.locations import Location
 from ctsearcher_jax.io.names import volume_name
 from ctsearcher_jax.scanpath import Scanpath
 
 
-def read_osie_fixations(path: Path) -> list[Scanpath]:
+def read_osie_fixations(path: Location) -> list[Scanpath]:
     """Subjects are numbered from 0. The file's 1-based pixels and milliseconds are converted."""
     from scipy.io import matlab  # Slow to import, and needed by this format alone.
 

@@ -10,7 +10,8 @@ from jax import lax
 from jax.experimental.scheduling_groups import xla_metadata_call
 from jaxtyping import Array, Int, Shaped
 
-from ctsearcher_jax.runtime import WIDE_VECTORS, cache_compiled_programs, lowering_for, map_on_cores, platform
+from ctsearcher_jax.cores import map_on_cores
+from ctsearcher_jax.runtime import WIDE_VECTORS, cache_compiled_programs, lowering_for, platform
 
 
 def read(array: Shaped[Array, "..."], start: Any, size: int) -> Shaped[Array, "..."]:

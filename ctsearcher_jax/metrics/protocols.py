@@ -151,5 +151,5 @@ class Framed:
         scaled = self.fixations.holding(self.fixations.values.copy())
         for index, geometry in enumerate(self.geometries):
             if geometry.affine is not None:
-                scaled[index][:, :3] = self.fixations[index][:, :3] @ geometry.affine[:3, :3].T
+                scaled[index][:, :3] = geometry.in_mean_steps(self.fixations[index][:, :3]) @ geometry.affine[:3, :3].T
         return scaled

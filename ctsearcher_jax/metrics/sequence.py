@@ -77,7 +77,7 @@ def labels_at(paths: Framed, index: int, geometry: Geometry, labels: Volume) -> 
         stored = positions * geometry.shape / protocol.canvas - 0.5 * protocol.index_base
     if labels.affine is not None and geometry.affine is not None:
         to_map = Geometry(labels.geometry.shape, np.linalg.solve(labels.affine, geometry.affine))
-        on_map = to_map.positions_to_world(stored)
+        on_map = labels.geometry.positions_from_world(geometry.positions_to_world(stored))
         if (np.abs(on_map - labels.geometry.nearest_voxels(on_map)) > 1.5 * np.max(to_map.spacing) + 1).any():
             raise InputError(f"the label map {labels.name} does not cover the gaze. It must lie where its volume does.")
     else:

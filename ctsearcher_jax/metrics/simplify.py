@@ -7,6 +7,7 @@ from jaxtyping import Bool
 
 from ctsearcher_jax.metrics.multimatch import angle_between
 from ctsearcher_jax.scanpath import Scanpath
+from ctsearcher_jax.volume import Geometry
 
 
 def _every_other(candidates: Bool[np.ndarray, "n"]) -> Bool[np.ndarray, "n"]:
@@ -25,7 +26,7 @@ def simplify(
     as in the CT-ScanGaze paper. Saccades in one direction merge across a fixation briefer than
     `max_duration_s`; a short saccade merges with the next if the fixation at either end of it is.
     """
-    max_amplitude = max_amplitude_share * dataclasses.replace(scanpath.grid, affine=None).diagonal
+    max_amplitude = max_amplitude_share * Geometry(scanpath.grid.shape).diagonal
 
     def by_direction(fixations: np.ndarray) -> np.ndarray:
         saccades = np.diff(fixations[:, :3], axis=0)

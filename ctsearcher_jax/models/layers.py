@@ -100,6 +100,26 @@ class Dense(nnx.Module):
         return y if self.bias is None else y + self.bias.get_value()
 
 
+class Convolution(Dense):
+    """Of side 3, on one zero-padded map, as a single matrix product."""
+
+    def __init__(self, inputs: int, outputs: int, init: Init, axes: int = 3, bias: bool = True) -> None:
+        super().__init__(3**axes * inputs, outputs, init, bias)
+
+    def __call__(self, x: Float[Array, "*grid inputs"]) -> Float[Array, "*grid outputs"]:
+        grid = x.shape[:-1]
+        padded = jnp.pad(x, [(1, 1)] * len(grid) + [(0, 0)])
+        windows = (tuple(map(slice, start, np.add(start, grid))) for start in np.ndindex(*(3,) * len(grid)))
+        return super().__call__(jnp.concatenate([padded[window] for window in windows], axis=-1))
+
+
+def doubled(x: Float[Array, "..."], axes: int) -> Float[Array, "..."]:
+    """Enlarges the leading axes by nearest neighbour."""
+    for axis in range(axes):
+        x = jnp.repeat(x, 2, axis)
+    return x
+
+
 class LayerNorm(nnx.Module):
     def __init__(self, width: int, init: Init, epsilon: float = 1e-5) -> None:
         self.scale, self.bias = init.constant(1, width), init.constant(0, width)

@@ -38,6 +38,7 @@ class Stage:
     objectives: tuple[Objective, ...]
     dataset: Dataset
     loaders: Mapping[str, Callable[[Case], np.ndarray]]
+    jitter_deg: float = 0.0
 
     @property
     def num_steps(self) -> int:
@@ -74,7 +75,7 @@ def train_stage(learner: Learner, stage: Stage, readers: tuple[str, ...], config
     layout = Layout.of(config.system, settings.batch_size)
     trainer = Trainer.of(learner, stage.objectives, settings, num_steps, layout)
     slots = min(max(len(case.scanpaths) for case in dataset.train), settings.paths_per_volume)
-    batcher = Batcher(stage.loaders, settings.batch_size, slots, config.model.max_fixations, readers)
+    batcher = Batcher(stage.loaders, settings.batch_size, slots, config.model.max_fixations, readers, stage.jitter_deg)
     validation_steps = {
         math.ceil(num_steps * (index + 1) / settings.validations) for index in range(settings.validations)
     }

@@ -51,13 +51,13 @@ def self_critical(config: ReinforceConfig, protocol: Protocol) -> Objective:
             rewards(samples, truths, batch.inputs["shape"], protocol), truths.readers, truths.lengths > 0
         )
         advantage = reward - mean_for_reader(reward[:, None], readers, in_use)
-        log_prob, true_log_prob = model.log_prob(context, samples), model.log_prob(context, truths)
-        if log_prob is None or true_log_prob is None:
+        log_prob = model.log_prob(context, samples)
+        if log_prob is None:
             raise InputError(f"the {model.config.name} model has no log_prob, so config.reinforce cannot be used")
         # Its value is the reward, and its gradient the policy gradient.
         surrogate = reward + advantage * (log_prob - lax.stop_gradient(log_prob))
         terms = {"negative_reward": -surrogate.reshape(*truths.lengths.shape, -1).mean(axis=-1)}
-        if config.likelihood_weight:
+        if config.likelihood_weight and (true_log_prob := model.log_prob(context, truths)) is not None:
             terms["likelihood"] = -config.likelihood_weight * true_log_prob
         return terms
 

@@ -13,38 +13,17 @@ from flax import nnx
 from jaxtyping import Float
 
 from ctsearcher_jax import files
-from ctsearcher_jax.config import EncoderConfig, ModelConfig, Precision, Temperature
+from ctsearcher_jax.card import CARD, WEIGHTS, ModelCard, find_card
 from ctsearcher_jax.encoders import Encoder, FeatureExtractor, build_encoder, weights
 from ctsearcher_jax.errors import InputError, located
 from ctsearcher_jax.io import read_volume
 from ctsearcher_jax.models import Init, Model, Paths, Signature, build_model, state
 from ctsearcher_jax.runtime import WIDE_VECTORS, cache_compiled_programs, compute_dtype
 from ctsearcher_jax.scanpath import Scanpath
-from ctsearcher_jax.settings import from_values
 from ctsearcher_jax.volume import Geometry, Volume
 
-RUN_FORMAT = 1
-MODEL_FOLDER, _CARD, _WEIGHTS = "model", "model.json", "weights.safetensors"
 MAX_SAMPLES = 10_000
 _SAMPLES_AT_ONCE = 128
-
-
-@dataclasses.dataclass(frozen=True)
-class ModelCard:
-    """What rebuilds a trained model, and what its outputs must say about it."""
-
-    encoder: EncoderConfig
-    model: ModelConfig
-    readers: tuple[str, ...]
-    precision: Precision
-    temperature: Temperature
-    caveats: tuple[str, ...]
-    format: int = RUN_FORMAT
-
-
-def require_format(stored: Any, path: Path) -> None:
-    if not isinstance(stored, dict) or stored.get("format") != RUN_FORMAT:
-        raise InputError(f"{path} is not in run format {RUN_FORMAT}. If a newer ctsearcher-jax wrote it, upgrade.")
 
 
 class Predictor:
@@ -149,34 +128,17 @@ class Run:
     def save(self, folder: Path) -> None:
         """The card comes last, and marks the folder as whole."""
         files.write_bytes(
-            folder / _WEIGHTS, safetensors.numpy.save(state.arrays_of(nnx.Dict(encoder=self.encoder, model=self.model)))
+            folder / WEIGHTS, safetensors.numpy.save(state.arrays_of(nnx.Dict(encoder=self.encoder, model=self.model)))
         )
-        files.write_json(folder / _CARD, dataclasses.asdict(self.card))
-
-
-def is_saved(folder: Path) -> bool:
-    return (folder / _CARD).exists()
+        files.write_json(folder / CARD, dataclasses.asdict(self.card))
 
 
 def load_run(path: files.PathLike) -> Run:
     """Loads the trained model of a workdir, or a copy of its model/ folder."""
-    path = Path(path)
-    folder = path if is_saved(path) else path / MODEL_FOLDER
-    if not is_saved(folder):
-        if is_saved(path / "fold_0" / MODEL_FOLDER):
-            raise InputError(f"{path} is a cross-validation. Name one of its folds, such as {path / 'fold_0'}.")
-        unfinished = (path / "config.json").exists()
-        raise InputError(
-            f"{path} "
-            + ("has not finished training. Run its command again." if unfinished else "is not the workdir of a run")
-        )
-    stored = files.read_json(folder / _CARD)
-    require_format(stored, folder / _CARD)
-    with located(folder / _CARD):
-        card = from_values(ModelCard, stored, "card")
+    folder, card = find_card(path)
     init = Init(None, compute_dtype(card.precision))
     encoder = build_encoder(card.encoder, init)
     model = build_model(card.model, Signature(card.encoder.grid, encoder.channels, card.readers), init)
-    with located(folder / _WEIGHTS):
-        state.assign(nnx.Dict(encoder=encoder, model=model), weights.read_tensors(folder / _WEIGHTS))
+    with located(folder / WEIGHTS):
+        state.assign(nnx.Dict(encoder=encoder, model=model), weights.read_tensors(folder / WEIGHTS))
     return Run(card, encoder, model)

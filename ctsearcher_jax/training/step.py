@@ -17,7 +17,7 @@ from ctsearcher_jax.models import Batch, Model, Objective
 from ctsearcher_jax.models.layers import Seeds
 from ctsearcher_jax.models.sharding import on_each_device
 from ctsearcher_jax.resample import resize
-from ctsearcher_jax.runtime import WIDE_VECTORS
+from ctsearcher_jax.runtime import TRAINING_OPTIONS
 from ctsearcher_jax.training.mesh import Layout
 
 Totals = dict[str, Float[Array, ""]]
@@ -145,7 +145,7 @@ class Trainer:
         `requests` has a number per example. Its maximum comes back as "request", so that hosts agree on
         when to save or stop without a collective of their own.
         """
-        return jax.jit(self.uncompiled_step, donate_argnums=0, compiler_options=WIDE_VECTORS)
+        return jax.jit(self.uncompiled_step, donate_argnums=0, compiler_options=TRAINING_OPTIONS)
 
     @functools.cached_property
     def validate(self) -> Any:

@@ -28,14 +28,8 @@ def _plain(text: str) -> str:
     return text.replace("$", r"\$")
 
 
-def _slice_axis(volume: Volume) -> int:
-    """The stored axis that numbers the axial slices."""
-    steps = np.diff(volume.geometry.positions_from_ras(np.array([[0.0, 0, 0], [0, 0, 1]])), axis=0)
-    return int(np.abs(steps).argmax())
-
-
 def slice_against_time(volume: Volume, groups: Groups) -> Figure:
-    figure, axis = Figure((_WIDTH_INCHES, 2.6)), _slice_axis(volume)
+    figure, axis = Figure((_WIDTH_INCHES, 2.6)), volume.geometry.axial_axis
     figure.subplots_adjust(0.06, 0.18, 0.99, 0.88, wspace=0.05)
     panels = figure.subplots(1, len(groups), sharex=True, sharey=True, squeeze=False)[0]
     for panel, (label, scanpaths) in zip(panels, groups.items(), strict=True):
@@ -79,8 +73,7 @@ def heatmaps_on_slices(volume: Volume, groups: Groups) -> Figure:
             panel.imshow(heat, cmap="autumn", alpha=np.clip(1.1 * heat, 0, 0.7), interpolation="bilinear", **place)
             panel.set(xticks=[], yticks=[], **({"ylim": (rows, 0)} if is_image else {"xlim": (columns, 0)}))
             if not is_image:
-                stored = volume.geometry.positions_from_ras(np.array([[0.0, 0, level]]))[0, _slice_axis(volume)]
-                panel.set_title(f"Slice {stored:.0f}", fontsize=9)
+                panel.set_title(f"Slice {volume.geometry.stored_slice(level)}", fontsize=9)
         line[0].set_ylabel(_plain(label))
     return figure
 

@@ -31,4 +31,4 @@ def heatmap(scanpaths: Sequence[Scanpath]) -> Volume:
     grid = scanpaths[0].grid
     # Resizing the transpose leaves the first axis fastest in memory, as NIfTI stores it.
     voxels = resize(grid.array_from_ras(gaze_density(scanpaths)).T, grid.shape[::-1]).T
-    return Volume(voxels / max(voxels.max(), 1e-30), grid.affine, scanpaths[0].name)
+    return Volume.on(grid, voxels / max(voxels.max(), 1e-30), scanpaths[0].name)
