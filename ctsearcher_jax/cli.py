@@ -136,6 +136,7 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument(
         "--temperature", type=float, metavar="T", help="below 1, gaze varies less (default: as evaluated)"
     )
+    predict.add_argument("--model-file", metavar="FILE", help="the preset that defines a model of your own; it is run")
     predict.add_argument("--reader", help="whom to imitate, if the model has a reader embedding")
 
     score = _command(

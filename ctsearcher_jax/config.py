@@ -65,6 +65,7 @@ class SwinConfig(EncoderConfig):
     window: Size = 96  # Voxels along each side of a sliding window.
     bottleneck: bool = True
     hu_range: tuple[float, float] = (-175.0, 250.0)
+    fine_grid: Shape | None = None  # Adds the decoder, whose features at a cell per 4 voxels are resized to this.
 
 
 # The same network for the demos, small enough to encode a volume in a tenth of a second.
@@ -77,6 +78,21 @@ SMALL_RANDOM_SWIN = SwinConfig(
     input_shape=(64, 64, 64),
     grid=(8, 8, 8),
 )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class CTViTConfig(EncoderConfig):
+    name: str = "ct_vit"
+    weights: str = "datasets/ibrahimhamamci/CT-RATE"
+    grid: Shape = (16, 16, 16)
+    input_shape: Shape | None = (480, 480, 240)  # A box around the volume's centre, at `spacing_mm`.
+    spacing_mm: tuple[Amount, Amount, Amount] = (0.75, 0.75, 1.5)
+    patch: Shape = (20, 20, 10)
+    width: Size = 512
+    heads: Size = 8
+    head_width: Size = 32
+    layers: Size = 4  # Within slabs, and as many along the body.
+    codebook_size: Size = 8192
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -105,6 +121,15 @@ class ModelConfig:
     @property
     def knows_readers(self) -> bool:
         return False
+
+    @property
+    def predicts_durations(self) -> bool:
+        return True
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        """What every output of the model must say."""
+        return ()
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -139,14 +164,91 @@ class CTSearcherARConfig(ModelConfig):
         return self.reader_embedding
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PathGANConfig(ModelConfig):
+    name: str = "pathgan"
+    width: Size = 1000
+    layers: Size = 3
+    discriminator_widths: tuple[Size, Size] = (500, 100)  # Of the path's LSTM, and of the rest.
+    dropout: Rate = 0.1
+    noise: Amount = 0.3  # On the volume's summary. It is all that makes samples differ.
+    l2_weight: Amount = 0.05
+    duration_scale_s: Annotated[float, Within(0.01, 20)] = 2.0  # The longest that it can draw.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class HATConfig(ModelConfig):
+    name: str = "hat"
+    cells: Shape = (16, 16, 6)  # The most coarse tokens along each axis: one per 32 voxels of an average scan.
+    width: Annotated[int, Within(6)] = 384
+    heads: Size = 4
+    feed_forward_width: Size = 512
+    encoder_layers: Count = 3
+    decoder_layers: Size = 6
+    prefixes: Size = 3  # Drawn from each scanpath at each step, besides the whole path.
+    greedy: bool = False  # Take the map's peak, and so always draw the same path.
+    inhibition_deg: Amount = 1.5
+    nominal_duration_s: Amount = 0.4
+
+    @property
+    def predicts_durations(self) -> bool:
+        return False
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        return (f"HAT predicts no durations: each is written as {self.nominal_duration_s} s, and none is scored.",)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class GazeformerSizes(ModelConfig):
+    cells: Shape = (32, 32, 32)  # The most tokens along each axis.
+    width: Annotated[int, Within(6)] = 512
+    heads: Size = 8
+    feed_forward_width: Size = 512
+    encoder_layers: Count = 6
+    decoder_layers: Size = 6
+    dropouts: tuple[Rate, Rate, Rate] = (0.1, 0.2, 0.4)  # In the encoder, the decoder and the heads.
+    task: str = "freeview"
+    text_weights: str = "FacebookAI/roberta-base"  # A hub repository, a folder with its files, or "random".
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        return ("The task's embedding is random, not RoBERTa's.",) * (self.text_weights == RANDOM_WEIGHTS)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class GazeformerConfig(GazeformerSizes):
+    name: str = "gazeformer"
+    # Of the learning rate: for the encoder and the validity head, and for the duration heads.
+    rate_scales: tuple[Amount, Amount] = (0.01, 0.02)
+    regression_loss: Literal["l1", "normal"] = "l1"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class GazeformerISPConfig(GazeformerSizes):
+    name: str = "gazeformer_isp"
+    cells: Shape = (8, 8, 8)
+    width: Annotated[int, Within(6)] = 768
+    feed_forward_width: Size = 768
+    reader_width: Size = 128
+    maps: Size = 4
+    duration_loss: Literal["l1", "log_normal"] = "log_normal"
+
+    @property
+    def knows_readers(self) -> bool:
+        return True
+
+
 @dataclasses.dataclass(frozen=True)
 class StageConfig:
-    """A stretch of training with its own optimiser: linear warm-up, then linear decay to zero."""
+    """A stretch of training with its own optimiser."""
 
     epochs: Count = 0  # An epoch shows each training volume once, with its scanpaths.
     steps: Count = 0  # Replaces `epochs` if set. With neither, the stage is skipped.
     batch_size: Size = 8  # Volumes per step, over all devices.
     learning_rate: Amount = 1e-4
+    optimiser: Literal["adamw", "rmsprop"] = "adamw"  # RMSprop decays by the first of `betas`, and not the weights.
+    schedule: Literal["linear", "constant"] = "linear"  # A linear warm-up and decay to zero, or neither.
     warmup_share: Rate = 0.05
     weight_decay: Amount = 0.01
     betas: tuple[Rate, Rate] = (0.9, 0.98)
@@ -168,6 +270,8 @@ class ReinforceConfig(StageConfig):
     learning_rate: Amount = 1e-5
     samples: Annotated[int, Within(2)] = 3  # Per true scanpath.
     likelihood_weight: Amount = 0.0  # Of the true scanpaths' likelihood, which holds on to their variety.
+    first_group: tuple[str, ...] = ()  # Divides the readers into these and the rest, for consistency and divergence.
+    divergence_weight: Amount = 2.0
 
 
 @dataclasses.dataclass(frozen=True)

@@ -26,7 +26,7 @@ from ctsearcher_jax.evaluation.experiment import Evaluation, ModelRow, Tables, s
 from ctsearcher_jax.evaluation.statistics import ScoreTable
 from ctsearcher_jax.io import read_scanpaths, write_scanpaths
 from ctsearcher_jax.metrics.protocols import Framed, find_protocol
-from ctsearcher_jax.models import Init, Model, Signature, build_model, state
+from ctsearcher_jax.models import Init, Model, build_model, state
 from ctsearcher_jax.runtime import cache_compiled_programs, compute_dtype
 from ctsearcher_jax.scanpath import Scanpath
 from ctsearcher_jax.training.loop import Stage, train_stage
@@ -45,7 +45,8 @@ def _stages(config: Config) -> dict[str, StageConfig]:
     return {name: stage for name, stage in stages.items() if stage.steps or stage.epochs}
 
 
-def _check_before_writing(config: Config, workdir: Path) -> None:
+def check_experiment(config: Config, workdir: Path) -> None:
+    """Finds the mistakes that show before anything is written."""
     workdirs.check_config(workdir, config)
     source_stamps(config.data, "data")
     if not _stages(config):
@@ -71,6 +72,21 @@ def _check_before_writing(config: Config, workdir: Path) -> None:
     for other in config.evaluation.compare_with:
         if not (Path(other) / "results.json").exists():
             raise InputError(f"config.evaluation.compare_with names {other}, which is not a finished run")
+
+
+def _fold_folders(workdir: Path, config: Config) -> list[Path]:
+    return [workdir / f"fold_{index}" for index in range(config.evaluation.folds)] or [workdir]
+
+
+def read_scores(workdir: Path, config: Config) -> Tables:
+    """Of a finished run, with its folds pooled."""
+    scores = [files.read_json(folder / "scores.json") for folder in _fold_folders(workdir, config)]
+    return {
+        protocol: {
+            row: ScoreTable.concatenate([ScoreTable.from_json(each[protocol][row]) for each in scores]) for row in rows
+        }
+        for protocol, rows in scores[0].items()
+    }
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -109,15 +125,16 @@ class _Experiment:
             "The pretraining data is simulated.": self.pretraining_dataset and self.pretraining_dataset.simulated,
             "The encoder has random weights, not pretrained ones.": self.config.encoder.weights == RANDOM_WEIGHTS,
         }
-        return tuple(caveat for caveat, applies in caveats.items() if applies)
+        return (*(caveat for caveat, applies in caveats.items() if applies), *self.config.model.caveats)
 
     def _train(self, dataset: Dataset, folder: Path) -> None:
         config, encoder = self.config, nnx.clone(self.encoder)
         everyone = sorted({scanpath.subject for case in self.dataset.cases for scanpath in case.scanpaths})
         readers = tuple(everyone) if config.model.knows_readers else ()
-        signature = Signature(config.encoder.grid, encoder.channels, readers)
-        model = build_model(config.model, signature, Init(config.seed, encoder.dtype))
-        if self.start is not None:
+        model = build_model(config.model, encoder.signature(readers), Init(config.seed, encoder.dtype))
+        if self.start is None:
+            model.load_pretrained()
+        else:
             _take_weights(model, self.start, readers)
         learner = Learner(model, encoder if config.encoder.trainable else None)
         seen = tuple(sorted(self.seen_before | {case.volume_digest for case in dataset.train + dataset.validation}))
@@ -129,7 +146,7 @@ class _Experiment:
             data, data_config = (pretraining, config.pretrain.data) if pretraining else (dataset, config.data)
             data = data.with_mirror_images() if data_config.mirror else data
             if name == "reinforce":
-                objectives = (self_critical(config.reinforce, find_protocol(config.evaluation.protocols[0])),)
+                objectives = (self_critical(config.reinforce, find_protocol(config.evaluation.protocols[0]), readers),)
                 if hosts.is_lead():
                     Run(dataclasses.replace(card, temperature=1.0), encoder, model).save(folder / _LIKELIHOOD)
             else:
@@ -176,14 +193,6 @@ class _Experiment:
 
     def report(self, folds: Mapping[Path, Dataset], provenance: Mapping[str, object]) -> None:
         """results.json comes last, and marks the run as finished."""
-        scores = [files.read_json(folder / "scores.json") for folder in folds]
-        tables: Tables = {
-            protocol: {
-                row: ScoreTable.concatenate([ScoreTable.from_json(each[protocol][row]) for each in scores])
-                for row in rows
-            }
-            for protocol, rows in scores[0].items()
-        }
         cases = {case.name: case for dataset in folds.values() for case in dataset.test}
 
         def predictions(folder: Path) -> list[Scanpath]:
@@ -199,7 +208,7 @@ class _Experiment:
                 raise InputError(
                     f"{other}, in config.evaluation.compare_with, was tested on other volumes. Leave it out."
                 )
-        results = summarise(tables)
+        results = summarise(read_scores(self.workdir, self.config))
         write_report(self.workdir, results, list(cases.values()), groups, self.caveats, provenance)
         files.write_json(self.workdir / "results.json", results)
         _log.info("\n%s\n%s", result_tables(results)[0].markdown(), "\n".join(self.caveats))
@@ -208,14 +217,14 @@ class _Experiment:
 def run_experiment(config: Config, workdir: files.PathLike) -> None:
     workdir = Path(workdir).expanduser()
     hosts.join(config.system)
-    _check_before_writing(config, workdir)
+    check_experiment(config, workdir)
     cache_compiled_programs()
     start, dtype = load_run(config.start_from) if config.start_from else None, compute_dtype(config.precision)
     encoder = build_encoder(config.encoder, Init(None, dtype)) if start else load_encoder(config.encoder, dtype)
     if start is not None:
         with located(config.start_from):
             state.assign(encoder, state.arrays_of(start.encoder))
-    build_model(config.model, Signature(config.encoder.grid, encoder.channels), Init(None))  # Checks its sizes.
+    build_model(config.model, encoder.signature(), Init(None))  # Checks its sizes.
     with files.exclusive(workdir) if hosts.is_lead() else contextlib.nullcontext():
         workdirs.check_config(workdir, config)  # Another run may have claimed it meanwhile.
         cache = Path(config.system.cache_dir).expanduser() if config.system.cache_dir else workdir / "cache"
@@ -228,9 +237,14 @@ def run_experiment(config: Config, workdir: files.PathLike) -> None:
         folds = {workdir: experiment.dataset}
         if config.evaluation.folds:
             parts = cross_validation_folds(experiment.dataset, config.evaluation.folds, config.data.split_seed)
-            folds = {workdir / f"fold_{index}": part for index, part in enumerate(parts)}
+            folds = dict(zip(_fold_folders(workdir, config), parts, strict=True))
         for protocol in config.evaluation.protocols:  # One that does not suit the data fails now, not after training.
             Framed.of(experiment.dataset.test[0].scanpaths, find_protocol(protocol))
+        readers = {scanpath.subject for case in experiment.dataset.cases for scanpath in case.scanpaths}
+        if (group := set(config.reinforce.first_group)) and not (config.model.knows_readers and group < readers):
+            raise InputError(
+                "config.reinforce.first_group needs a model that knows readers, and must name some of them"
+            )
         _refuse_leak(experiment.seen_before, list(folds.values()))
 
         digests = {key: dataset.digest() for key, dataset in datasets.items()}

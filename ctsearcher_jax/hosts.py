@@ -17,6 +17,8 @@ Item = TypeVar("Item")
 
 def join(config: SystemConfig) -> None:
     """Contacts no other machine unless the config asks."""
+    if jax.distributed.is_initialized():  # By an earlier run of a sweep.
+        return
     if config.coordinator:
         jax.distributed.initialize(
             config.coordinator,

@@ -10,11 +10,12 @@ from ctsearcher_jax import errors, settings
 
 
 def _overrides(arguments: Sequence[str]) -> dict[str, str]:
-    overrides, remaining = {}, iter(arguments)
-    for argument in remaining:
-        key, equals, value = argument.partition("=")
-        value = value if equals else next(remaining, None)
-        if not key.startswith("--config.") or value is None:
+    overrides, remaining = {}, list(arguments)
+    while remaining:
+        key, equals, value = (argument := remaining.pop(0)).partition("=")
+        if not equals:  # A switch stands alone.
+            value = remaining.pop(0) if remaining and not remaining[0].startswith("--") else "True"
+        if not key.startswith("--config."):
             raise errors.InputError(f"cannot read {argument!r}. A setting is written --config.train.epochs=5.")
         overrides[key.removeprefix("--config.")] = value
     return overrides
@@ -32,10 +33,18 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--workdir", help="where everything is written (default: runs/NAME)")
     known, rest = parser.parse_known_args(arguments)
     with errors.command_line():
-        config = settings.load_config(known.config, _overrides(rest))
-        from ctsearcher_jax.experiment import run_experiment  # After the config, so that a typo is reported at once.
+        overrides, workdir = _overrides(rest), known.workdir or f"runs/{settings.find_preset(known.config).stem}"
+        # JAX is imported after the config is read, so that a typo is reported at once.
+        if hasattr(settings.load_preset(known.config), "get_sweep"):
+            sweep, configs = settings.load_sweep(known.config, overrides)
+            from ctsearcher_jax.sweeping import run_sweep
 
-        run_experiment(config, known.workdir or f"runs/{settings.find_preset(known.config).stem}")
+            run_sweep(sweep, configs, workdir)
+        else:
+            config = settings.load_config(known.config, overrides)
+            from ctsearcher_jax.experiment import run_experiment
+
+            run_experiment(config, workdir)
 
 
 if __name__ == "__main__":

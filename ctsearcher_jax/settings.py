@@ -1,17 +1,20 @@
 """From a preset, command-line overrides or a stored config.json to a checked `Config`."""
 
 import ast
+import contextlib
 import dataclasses
 import difflib
-import runpy
+import functools
+import sys
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ctsearcher_jax.config import Config, EncoderConfig, ModelConfig
+from ctsearcher_jax.config import Config, EncoderConfig, ModelConfig, PretrainConfig
 from ctsearcher_jax.errors import InputError, located
+from ctsearcher_jax.sweep import Sweep
 
 Settings = TypeVar("Settings")
 
@@ -32,15 +35,36 @@ def find_preset(name: str) -> Path:
     return presets[name]
 
 
-def load_config(preset: str, overrides: Mapping[str, str] | None = None) -> Config:
-    """Runs a preset's `get_config`, then applies overrides such as {"train.epochs": "5"}."""
-    path = find_preset(preset)
+@functools.cache
+def _executed(path: Path, source: bytes) -> types.ModuleType:
+    """Once for each content. The module is kept, since it may define a model."""
+    module = sys.modules[f"preset_{path.stem}"] = types.ModuleType(f"preset_{path.stem}")
+    module.__file__ = str(path)
+    exec(compile(source, path, "exec"), vars(module))
+    return module
+
+
+@contextlib.contextmanager
+def _running(path: Path) -> Iterator[None]:
     with located(path):
         try:
-            values = runpy.run_path(str(path))["get_config"]().to_dict()
+            yield
         except (AttributeError, KeyError, SyntaxError, TypeError) as error:
             cause = " ".join(str(error).split("\n")[:2])
             raise InputError(f"get_config() must return settings made by default_config(): {cause}") from None
+
+
+def load_preset(name: str) -> types.ModuleType:
+    path = find_preset(name)
+    with _running(path):
+        return _executed(path, path.read_bytes())
+
+
+def load_config(preset: str, overrides: Mapping[str, Any] | None = None) -> Config:
+    """Runs a preset's `get_config`, then applies overrides such as {"train.epochs": "5"}."""
+    module = load_preset(preset)
+    with _running(find_preset(preset)):
+        values = module.get_config().to_dict()
     if start_from := (overrides or {}).get("start_from", values["start_from"]):
         from ctsearcher_jax.card import find_card  # It imports this module.
 
@@ -54,17 +78,34 @@ def load_config(preset: str, overrides: Mapping[str, str] | None = None) -> Conf
             section = section.setdefault(name, {})
             if not isinstance(section, dict):
                 raise InputError(f"there is no setting config.{key}: {name} is a value, not a group")
-        section[leaf] = _Typed(text)
+        section[leaf] = _Typed(text) if isinstance(text, str) else text
     return from_values(Config, values)
 
 
-def _kind_named(base: type, name: Any, key: str) -> type:
-    def descendants(kind: type) -> list[type]:
-        return [each for child in kind.__subclasses__() for each in (child, *descendants(child))]
+def load_sweep(preset: str, overrides: Mapping[str, str]) -> tuple[Sweep, dict[str, Config]]:
+    """An override holds for every run, or for one if it starts with that run's name."""
+    overrides = dict(overrides)
+    sweep = load_preset(preset).get_sweep(_checked(bool, _Typed(overrides.pop("smoke", "False")), "config.smoke"))
+    shared = {key: value for key, value in overrides.items() if key.partition(".")[0] not in sweep.runs}
+    configs = {}
+    for name, run in sweep.runs.items():
+        own = {key.partition(".")[2]: value for key, value in overrides.items() if key.startswith(f"{name}.")}
+        with located(name):
+            configs[name] = load_config(run.preset, {**run.changes, **shared, **own})
+        # A run that the sweep keeps from pretraining stays so, whatever the others' number of steps.
+        if "pretrain.steps" not in own and not load_config(run.preset, run.changes).pretrain.steps:
+            configs[name] = dataclasses.replace(configs[name], pretrain=PretrainConfig())
+    return sweep, configs
 
+
+def descendants(kind: type) -> list[Any]:
+    return [each for child in kind.__subclasses__() for each in (child, *descendants(child))]
+
+
+def _kind_named(base: type, name: Any, key: str) -> type:
     kinds = {kind.name: kind for kind in descendants(base) if "name" in vars(kind)}
     if name not in kinds:
-        raise InputError(f"{key}.name is {name!r}. Choose from {', '.join(kinds)}.")
+        raise InputError(f"{key}.name is {name!r}. Choose from {', '.join(kinds)}, or give its --model-file.")
     return kinds[name]
 
 
@@ -94,8 +135,10 @@ def _checked(hint: Any, value: Any, key: str) -> Any:
         return from_values(hint, value, key)
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if isinstance(value, _Typed):
-        value = str(value) if hint is str else _literal(value)
-        if origin is tuple and not isinstance(value, tuple | list):
+        text, value = value, str(value) if hint is str else _literal(value)
+        if origin is tuple and arguments[0] is str:
+            value = [str(part).strip(" '\"") for part in text.strip("()[]").split(",") if part.strip()]
+        elif origin is tuple and not isinstance(value, tuple | list):
             value = [_literal(part.strip()) for part in str(value).strip("()[]").split(",") if part.strip()]
     if origin in (types.UnionType, typing.Union):
         return None if value is None else _checked(arguments[0], value, key)

@@ -9,7 +9,8 @@ from scipy import stats
 
 from ctsearcher_jax.config import CTSearcherConfig
 from ctsearcher_jax.models import Batch, CTSearcher, Init, Paths, Signature, voxel_maps
-from ctsearcher_jax.models.ct_searcher import Decoded
+from ctsearcher_jax.models.ct_searcher import lengths_by_running_maximum
+from ctsearcher_jax.models.step_maps import StepMaps
 
 GRID = (3, 4, 5)
 CONFIG = CTSearcherConfig(
@@ -30,7 +31,8 @@ def decoded(rng, stop_probs, mean=0.4, std=0.1):
         np.full((1, steps), mean),
         np.full((1, steps), np.log(std)),
     )
-    return Decoded(*(jnp.asarray(each, jnp.float32) for each in arrays), jnp.array([SHAPES[0]]))
+    logits, stop, *duration = (jnp.asarray(each, jnp.float32) for each in arrays)
+    return StepMaps(logits, stop, lengths_by_running_maximum(stop), *duration, jnp.array([SHAPES[0]]))
 
 
 def sample(network, context, count):

@@ -11,7 +11,7 @@ from helpers import random_path
 from ctsearcher_jax.config import CTSearcherARConfig
 from ctsearcher_jax.metrics import PROTOCOLS, score_pairs
 from ctsearcher_jax.models import CTSearcherAR, Init, Paths, Signature
-from ctsearcher_jax.training.reinforcement import rewards
+from ctsearcher_jax.training.reinforcement import similarities
 
 GRID, SHAPE, STEPS = (3, 2, 4), (6, 5, 14), 5
 factors_of = jax.jit(CTSearcherAR.factor_log_probs)
@@ -115,10 +115,8 @@ def test_a_path_longer_than_the_limit_is_judged_with_its_whole_history(model, sc
 
 def test_the_reward_on_the_device_equals_the_scores_on_the_host(rng):
     first, second = (np.array([random_path(rng, 9, SHAPE, 0.3).round(3) for _ in range(count)]) for count in (2, 3))
-    found = jax.jit(rewards, static_argnums=3)(
+    found = jax.jit(similarities, static_argnums=3)(
         as_paths(first, [9, 4]), as_paths(second, [1, 7, 30]), jnp.array([SHAPE]), PROTOCOLS["standard"]
     )
     scores = score_pairs([first[0]] * 3 + [first[1, :4]] * 3, [second[0, :1], second[1, :7], second[2]] * 2, SHAPE)
-    np.testing.assert_allclose(
-        found.ravel(), 2 / (1 / scores["scanmatch"] + 1 / scores["scanmatch_duration"]), atol=1e-5
-    )
+    np.testing.assert_allclose(found.reshape(2, -1), [scores["scanmatch"], scores["scanmatch_duration"]], atol=1e-5)

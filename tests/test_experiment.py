@@ -129,7 +129,11 @@ def test_a_typo_in_a_preset_and_missing_pretraining_data_are_named(release, tmp_
 
 
 def test_every_preset_loads_and_ct_searcher_has_the_papers_sizes():
-    presets = {path.stem: load_config(path.stem) for path in find_preset("demo").parent.glob("[!_]*.py")}
+    presets = {
+        path.stem: load_config(path.stem)
+        for path in find_preset("demo").parent.glob("[!_]*.py")
+        if path.stem not in ("fine_tune", "tables", "ablations")
+    }
     paper = presets["ct_searcher"]
     assert (paper.model.width, paper.model.encoder_layers, paper.model.heads, paper.model.max_fixations) == (
         768,

@@ -3,9 +3,23 @@
 from tfds_ctscangaze.base import GazeBuilder
 from tfds_ctscangaze.ct_scan_gaze import CtScanGaze
 from tfds_ctscangaze.osie import Osie
-from tfds_ctscangaze.simulated import CtScanGazeSimulated
+from tfds_ctscangaze.simulated import CtScanGazeSimulated, CtScanGazeSyntheticSimulated
 from tfds_ctscangaze.synthetic import CtScanGazeSynthetic
 
-BUILDERS: tuple[type[GazeBuilder], ...] = (CtScanGaze, CtScanGazeSimulated, CtScanGazeSynthetic, Osie)
+BUILDERS: tuple[type[GazeBuilder], ...] = (
+    CtScanGaze,
+    CtScanGazeSimulated,
+    CtScanGazeSynthetic,
+    CtScanGazeSyntheticSimulated,
+    Osie,
+)
 
-__all__ = ["BUILDERS", "CtScanGaze", "CtScanGazeSimulated", "CtScanGazeSynthetic", "GazeBuilder", "Osie"]
+__all__ = [
+    "BUILDERS",
+    "CtScanGaze",
+    "CtScanGazeSimulated",
+    "CtScanGazeSynthetic",
+    "CtScanGazeSyntheticSimulated",
+    "GazeBuilder",
+    "Osie",
+]

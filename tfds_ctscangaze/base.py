@@ -107,7 +107,7 @@ class GazeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
     def _shard_iterators_per_split(self, dl_manager: tfds.download.DownloadManager) -> dict[str, list[Any]]:
         sources = self._sources(Path(self._source_dir or dl_manager.manual_dir).expanduser())
         self._refuse_large(sources)
-        self._metadata["simulated"] = any(source.simulated for source in sources)
+        self._metadata["simulated"] = self.SIMULATED or any(source.simulated for source in sources)
         # The index repeats all but the voxels, so that a run can start without reading them.
         self._metadata["index"] = {split: [] for split in SPLITS}
         self._metadata["settings"] = {

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from ctsearcher_jax import files
 from ctsearcher_jax.commands.shared import plan_outputs
 from ctsearcher_jax.io import read_volume, write_scanpaths, write_volume
+from ctsearcher_jax.settings import load_preset
 from ctsearcher_jax.training.run import load_run
 from ctsearcher_jax.viz.heatmap import heatmap
 from ctsearcher_jax.viz.pages import case_section, render
 
-_HEATMAP_SAMPLES = 128
 _log = logging.getLogger(__name__)
 
 
@@ -23,13 +23,18 @@ def run(
     temperature: float | None,
     reader: str | None,
     any_intensities: bool,
+    model_file: str | None,
     overwrite: bool,
 ) -> None:
+    if model_file:
+        load_preset(model_file)
     trained = load_run(run)
     plan = plan_outputs(volumes, out, (".csv", "_heatmap.nii.gz", ".html"), overwrite)
     for path, (table_path, heatmap_path, page_path) in plan.items():
         volume = read_volume(path)
-        scanpaths = trained.predict(volume, max(samples, _HEATMAP_SAMPLES), seed, temperature, reader, any_intensities)
+        scanpaths = trained.predict(
+            volume, max(samples, trained.model.samples_at_once), seed, temperature, reader, any_intensities
+        )
         text = f"{volume.geometry}, seed {seed}. The heatmap pools {len(scanpaths)} sampled scanpaths."
         section = case_section(volume, {"model": scanpaths}, text)
         caveats = [*trained.card.caveats, "This predicts gaze. It is not a diagnosis."]

@@ -64,7 +64,11 @@ def _window(volume: Volume) -> tuple[float, float] | None:
     sample = volume.voxels[::2, ::2]
     lowest, highest = float(sample.min()), float(sample.max())
     # Scanners themselves saturate at 3071 HU, in metal.
-    return (lowest, highest) if lowest > -900 or (highest < 3000 and (sample == highest).mean() > _SATURATED) else None
+    return (
+        (lowest, highest)
+        if lowest > -900 or (highest < 3000 and (sample == highest).sum() > max(_SATURATED * sample.size, 10))
+        else None
+    )
 
 
 @dataclasses.dataclass

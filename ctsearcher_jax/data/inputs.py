@@ -1,6 +1,8 @@
-"""How a model's named inputs are got for a case: features from the cache, or voxels for a trainable encoder."""
+"""How a model's named inputs are got for a case: from the cache, or made on demand."""
 
+import functools
 import math
+import threading
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -9,12 +11,13 @@ from etils.epath import Path
 from ctsearcher_jax import hosts
 from ctsearcher_jax.cores import map_on_cores
 from ctsearcher_jax.data.cases import Case
-from ctsearcher_jax.encoders import Encoder, FeatureCache
+from ctsearcher_jax.encoders import Encoder, FeatureCache, FeatureExtractor
 from ctsearcher_jax.errors import located
 
 Loader = Callable[[Case], np.ndarray]
 # A larger volume fills the cores with its own windows.
 _SMALL_VOXELS = 2**20
+_FINE_BYTES_KEPT = 2**31
 
 
 def _extract(cache: FeatureCache, cases: Sequence[Case]) -> None:
@@ -44,6 +47,18 @@ def _prepared_voxels(encoder: Encoder, *_: object) -> Loader:
     return lambda case: encoder.prepare(case.read_volume().to_ras())
 
 
+def _fine_features(encoder: Encoder, *_: object) -> Loader:
+    """Too large to cache on disk, at 150 MB a scan. The latest stay in memory, which holds a small dataset whole."""
+    extractor, signature, lock = FeatureExtractor(encoder), encoder.signature(), threading.Lock()
+
+    @functools.lru_cache(_FINE_BYTES_KEPT // (2 * signature.fine_channels * math.prod(signature.fine_grid or ())))
+    def load(case: Case) -> np.ndarray:
+        with lock:  # One volume's windows fill the cores.
+            return extractor.fine(case.read_volume())
+
+    return load
+
+
 def input_loaders(names: Sequence[str], encoder: Encoder, cases: Sequence[Case], cache_dir: Path) -> dict[str, Loader]:
-    makers = {"features": _cached_features, "voxels": _prepared_voxels}
+    makers = {"features": _cached_features, "fine_features": _fine_features, "voxels": _prepared_voxels}
     return {name: makers[name](encoder, cases, cache_dir) for name in names}

@@ -43,13 +43,19 @@ def simulate_release(folder: files.PathLike, num_recordings: int, width: int = 6
     write_manifest(folder / release.MANIFEST, records)
 
 
-def simulate_reflacx(folder: files.PathLike, num_xrays: int, width: int = 96, seed: int = 1) -> None:
+def simulate_reflacx(
+    folder: files.PathLike, num_xrays: int, width: int = 96, seed: int = 1, with_cts: bool = False
+) -> None:
     """Radiographs of phantoms in xrays/, each with a driller's and a scanner's gaze as seen from the front."""
     folder, shape, rows = Path(folder), (width,) * 3, []
     for number in range(num_xrays):
         rng = np.random.default_rng([seed, number])
         phantom, image, buffer = Phantom.random(rng), f"simulated-{number}", io.BytesIO()
-        pixels = radiograph(phantom.hounsfield(shape, rng) / 1000).T
+        hu = phantom.hounsfield(shape, rng)
+        pixels = radiograph(hu / 1000).T
+        if with_cts:
+            affine = Geometry.from_spacing(shape, np.divide(BOX_MM, shape).tolist()).affine
+            write_volume(folder / release.VOLUMES / f"{image}.nii.gz", Volume(hu, affine), np.int16)
         Image.fromarray((255 * pixels / pixels.max()).astype(np.uint8)).save(buffer, "PNG")
         files.write_bytes(folder / "xrays" / f"{image}.png", buffer.getvalue())
         for read in (readers.drill, readers.scan):

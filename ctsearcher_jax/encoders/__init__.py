@@ -6,6 +6,7 @@ from typing import Any
 from ctsearcher_jax.config import RANDOM_WEIGHTS, EncoderConfig
 from ctsearcher_jax.encoders import weights
 from ctsearcher_jax.encoders.base import Encoder
+from ctsearcher_jax.encoders.ct_vit import CTViT
 from ctsearcher_jax.encoders.dinov2 import Dinov2
 from ctsearcher_jax.encoders.features import FeatureCache, FeatureExtractor
 from ctsearcher_jax.encoders.resnet import ResNet
@@ -15,7 +16,7 @@ from ctsearcher_jax.models.layers import Init
 
 __all__ = ["Encoder", "FeatureCache", "FeatureExtractor", "build_encoder", "load_encoder"]
 
-_KINDS: dict[type, Any] = {kind.config_type: kind for kind in (SwinUNETR, Dinov2, ResNet)}
+_KINDS: dict[type, Any] = {kind.config_type: kind for kind in (SwinUNETR, CTViT, Dinov2, ResNet)}
 
 
 def build_encoder(config: EncoderConfig, init: Init) -> Encoder:

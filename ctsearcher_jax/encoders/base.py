@@ -9,6 +9,7 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from ctsearcher_jax.config import EncoderConfig
+from ctsearcher_jax.models.base import Signature
 from ctsearcher_jax.volume import Volume
 
 
@@ -24,6 +25,13 @@ class Encoder(nnx.Module):
     config: Any
     channels: int
     dtype: Any
+
+    def signature(self, readers: tuple[str, ...] = ()) -> Signature:
+        return Signature(self.config.grid, self.channels, readers)
+
+    def fine_extractor(self) -> Callable[[Volume], Float[np.ndarray, "i j k channels"]]:
+        """Like `extractor`, for an encoder whose signature has a fine grid."""
+        raise NotImplementedError
 
     @classmethod
     @abc.abstractmethod

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import jax.numpy as jnp
 import numpy as np
@@ -32,6 +32,18 @@ class FeatureExtractor:
         cache_compiled_programs()
         return self.encoder.extractor()
 
+    @functools.cached_property
+    def _extract_fine(self) -> Callable[[Volume], np.ndarray]:
+        cache_compiled_programs()
+        return self.encoder.fine_extractor()
+
+    def fine(self, volume: Volume) -> Float16[np.ndarray, "x y z channels"]:
+        return resize(self._extract_fine(volume.to_ras()), self.encoder.config.fine_grid).astype(np.float16)
+
+    def inputs(self, names: Sequence[str], volume: Volume) -> dict[str, np.ndarray]:
+        """A model's named inputs."""
+        return {name: {"features": self, "fine_features": self.fine}[name](volume) for name in names}
+
     def native(self, volume: Volume) -> Float[np.ndarray, "i j k channels"]:
         """In RAS, with as many cells as the encoder gives."""
         if (volume.affine is None) != self.encoder.takes_images:
@@ -58,8 +70,11 @@ class FeatureCache:
 
     def __init__(self, root: Path, encoder: Encoder) -> None:
         self._extractor = FeatureExtractor(encoder)
+        # A decoder changes no cached feature, so runs with and without one share them.
         settings = dataclasses.asdict(encoder.config) | {"weights": None, "trainable": None}
-        self.folder = root / files.digest(CACHE_FORMAT, settings, jnp.dtype(encoder.dtype).name, state.digest(encoder))
+        settings.pop("fine_grid", None)
+        weights = state.digest(encoder, without="decoder.")
+        self.folder = root / files.digest(CACHE_FORMAT, settings, jnp.dtype(encoder.dtype).name, weights)
 
     def _path(self, volume_digest: str) -> Path:
         return self.folder / f"{volume_digest}.npy"

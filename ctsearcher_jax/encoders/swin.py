@@ -13,15 +13,13 @@ from jaxtyping import Array, Float, Shaped
 from ctsearcher_jax.config import SwinConfig
 from ctsearcher_jax.models.layers import MLP, Convolution, Dense, Init, LayerNorm, exact_gelu, normalise
 from ctsearcher_jax.models.matmul import product
-from ctsearcher_jax.models.softmax import softmax_mean, with_ones
+from ctsearcher_jax.models.softmax import SAFE_SCORE, score_bound, softmax_mean, with_ones
 from ctsearcher_jax.runtime import map_or_vmap, platform
 
 # Two offsets repeat and two are missing. The published weights were trained so, and MONAI 1.5's
 # mended order gives other features from them.
 _MERGED_OFFSETS = ((0, 0, 0), (1, 0, 0), (0, 1, 0), (0, 0, 1), (1, 0, 1), (0, 1, 0), (0, 0, 1), (1, 1, 1))
 _MASKED = -100.0
-# With no score further than this from 0, softmax need not look for the highest first.
-_SAFE_SCORE = 50.0
 
 
 def _partition(x: Shaped[Any, "x y z channels"], size: int) -> Shaped[Any, "windows tokens channels"]:
@@ -67,7 +65,7 @@ class SwinBlock(nnx.Module):
     ) -> Float[Array, "tokens width"]:
         query, key, value = self.qkv(x).reshape(len(x), 3, self.heads, -1).transpose(1, 2, 0, 3)
         query /= math.sqrt(query.shape[-1])
-        largest_score = jnp.sqrt((query**2).sum(-1).max(-1) * (key**2).sum(-1).max(-1)).max() + largest_bias
+        largest_score = score_bound(query, key) + largest_bias
         if wrapped is not None:
             # Tokens from opposite sides must not see each other. As extra channels, the mask costs no pass.
             sides = jnp.broadcast_to(jnp.concatenate([wrapped, 1 - wrapped], axis=-1), (self.heads, len(x), 6))
@@ -84,7 +82,7 @@ class SwinBlock(nnx.Module):
 
         if platform() != "cpu":
             return mix(True)
-        return lax.cond(largest_score < _SAFE_SCORE, lambda: mix(False), lambda: mix(True))
+        return lax.cond(largest_score < SAFE_SCORE, lambda: mix(False), lambda: mix(True))
 
     def _add_update(
         self, x: Float[Array, "tokens width"], attended: Float[Array, "tokens width"]
@@ -137,17 +135,19 @@ class SwinStage(nnx.Module):
         return self.merge(self.merge_norm(merged))
 
 
-class Bottleneck(nnx.Module):
-    """MONAI's `encoder10`."""
+class ResidualBlock(nnx.Module):
+    """MONAI's UnetResBlock, with instance norms."""
 
-    def __init__(self, width: int, init: Init) -> None:
-        self.conv1, self.conv2 = (Convolution(width, width, init, bias=False) for _ in range(2))
+    def __init__(self, inputs: int, outputs: int, init: Init) -> None:
+        self.conv1, self.conv2 = (Convolution(width, outputs, init, bias=False) for width in (inputs, outputs))
+        self.conv3 = Dense(inputs, outputs, init, bias=False) if inputs != outputs else None
 
-    def __call__(self, x: Float[Array, "x y z width"]) -> Float[Array, "x y z width"]:
-        def convolve(layer: Convolution, x: Array) -> Array:
+    def __call__(self, x: Float[Array, "x y z inputs"]) -> Float[Array, "x y z outputs"]:
+        def convolve(layer: Dense, x: Array) -> Array:
             return normalise(layer(x), axis=(0, 1, 2))
 
-        return jax.nn.leaky_relu(convolve(self.conv2, jax.nn.leaky_relu(convolve(self.conv1, x))) + x)
+        residual = x if self.conv3 is None else convolve(self.conv3, x)
+        return jax.nn.leaky_relu(convolve(self.conv2, jax.nn.leaky_relu(convolve(self.conv1, x))) + residual)
 
 
 class SwinNetwork(nnx.Module):
@@ -159,7 +159,7 @@ class SwinNetwork(nnx.Module):
             SwinStage(width, heads, config.attention_window, init)
             for width, heads in zip(widths[:-1], config.heads, strict=True)
         )
-        self.bottleneck = Bottleneck(widths[-1], init) if config.bottleneck else None
+        self.bottleneck = ResidualBlock(widths[-1], widths[-1], init) if config.bottleneck else None
 
     def stage_outputs(self, window: Float[Array, "x y z 1"]) -> list[Float[Array, "..."]]:
         """The embedding and each stage's output, normalised. The trunk goes on from the raw values."""

@@ -18,10 +18,11 @@ from jaxtyping import Array, Float
 
 from ctsearcher_jax.config import SwinConfig
 from ctsearcher_jax.cores import map_on_cores
-from ctsearcher_jax.encoders import swin_weights, weights
+from ctsearcher_jax.encoders import swin_decoder, swin_weights, weights
 from ctsearcher_jax.encoders.base import Encoder
 from ctsearcher_jax.encoders.swin import SwinNetwork
 from ctsearcher_jax.errors import InputError
+from ctsearcher_jax.models.base import Signature
 from ctsearcher_jax.models.layers import Init
 from ctsearcher_jax.models.state import for_inference
 from ctsearcher_jax.resample import Taps, resize
@@ -47,12 +48,20 @@ class SwinUNETR(Encoder):
             raise InputError(f"encoder.hu_range is {config.hu_range}, but must rise")
         self.network = SwinNetwork(config, init)
         self.channels = config.feature_size * 2 ** len(config.heads)
+        if config.fine_grid and (config.trainable or not config.bottleneck or len(config.heads) < 2):
+            raise InputError("encoder.fine_grid needs a frozen encoder with two stages or more, and its bottleneck")
+        self.decoder = swin_decoder.SwinDecoder(config, init) if config.fine_grid else None
+
+    def signature(self, readers: tuple[str, ...] = ()) -> Signature:
+        return Signature(self.config.grid, self.channels, readers, self.config.fine_grid, 2 * self.config.feature_size)
 
     @classmethod
     def pretrained(cls, config: SwinConfig, tensors: Mapping[str, np.ndarray], dtype: Any) -> "SwinUNETR":
         bottleneck = config.bottleneck and not swin_weights.is_self_supervised(tensors)
         encoder = cls(dataclasses.replace(config, bottleneck=bottleneck), Init(None, dtype))
-        weights.load_into(encoder, swin_weights.used_tensors(tensors, bottleneck), swin_weights.source_of)
+        weights.load_into(
+            encoder, swin_weights.used_tensors(tensors, bottleneck, bool(config.fine_grid)), swin_weights.source_of
+        )
         return encoder
 
     def _stretched(self, shape: Sequence[int]) -> list[int]:
@@ -69,12 +78,12 @@ class SwinUNETR(Encoder):
 
     def _merged(self, windows: Any, shape: Sequence[int]) -> Any:
         """Joins the windows' features, as NumPy or JAX arrays, averaging where they overlap."""
-        side, xp = self.config.window // self.stride, windows.__array_namespace__()
+        side, xp = windows.shape[1], windows.__array_namespace__()
         counts = [-(-size // self.config.window) for size in shape[:3]]
         merged = windows.reshape(*counts, side, side, side, -1).transpose(0, 3, 1, 4, 2, 5, 6)
         merged = merged.reshape(*(count * side for count in counts), -1)
         for axis, (count, size) in enumerate(zip(counts, shape[:3], strict=True)):
-            cells, last = np.arange(size // self.stride), (count - 1) * side
+            cells, last = np.arange(size * side // self.config.window), (count - 1) * side
             in_last = cells + count * side - len(cells)
             sources = np.where(cells < last, cells, in_last), np.where(in_last >= last, in_last, cells)
             merged = sum(xp.take(merged, source, axis=axis) for source in sources) / 2
@@ -90,10 +99,21 @@ class SwinUNETR(Encoder):
 
         return self._merged(jax.lax.map(encode, jnp.array(self._corners(prepared.shape))), prepared.shape)
 
+    def decoded(self, window: Float[Array, "x y z 1"]) -> Float[Array, "i j k channels"]:
+        assert self.decoder is not None and self.network.bottleneck is not None
+        outputs = self.network.stage_outputs(window)
+        return self.decoder(self.network.bottleneck(outputs[-1]), outputs)
+
     def extractor(self) -> Callable[[Volume], Float[np.ndarray, "i j k channels"]]:
-        (graph, parameters), side = for_inference(self.network), self.config.window
+        return self._by_windows(self.network, SwinNetwork.__call__)
+
+    def fine_extractor(self) -> Callable[[Volume], Float[np.ndarray, "i j k channels"]]:
+        return self._by_windows(self, SwinUNETR.decoded)
+
+    def _by_windows(self, module: nnx.Module, method: Any) -> Callable[[Volume], Float[np.ndarray, "i j k channels"]]:
+        (graph, parameters), side = for_inference(module), self.config.window
         window_type = jax.ShapeDtypeStruct((side, side, side, 1), jnp.float32)
-        lowered = jax.jit(lambda parameters, window: nnx.merge(graph, parameters)(window)).lower(
+        lowered = jax.jit(lambda parameters, window: method(nnx.merge(graph, parameters), window)).lower(
             parameters, window_type
         )
         one_core: dict[str, Any] = {"xla_cpu_multi_thread_eigen": False}  # Each core has a window of its own.

@@ -15,7 +15,7 @@ from flax import nnx
 from ctsearcher_jax.errors import InputError
 from ctsearcher_jax.models import state
 
-_HUB_NAME = re.compile(r"[\w-][\w.-]*/[\w.-]+")
+_HUB_NAME = re.compile(r"(datasets/)?[\w-][\w.-]*/[\w.-]+")
 _FILE_SUFFIXES = (".safetensors", ".pt", ".pth")
 
 
@@ -25,6 +25,7 @@ class Source:
 
     name: str
     window: tuple[int, ...] | None  # None if it is not a kernel, and () for a linear layer's.
+    transposed: bool = False  # A transposed convolution's is (inputs, outputs, *window).
 
     @classmethod
     def renamed(cls, name: str, rules: Sequence[tuple[str, Any]], window: tuple[int, ...] = ()) -> "Source":
@@ -34,10 +35,14 @@ class Source:
         return cls(name, window if is_kernel else None)
 
     def shape_for(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        if self.transposed and self.window:
+            return (shape[0], shape[1] // math.prod(self.window), *self.window)
         return shape if self.window is None else (shape[1], shape[0] // math.prod(self.window), *self.window)
 
     def converted(self, tensor: np.ndarray) -> np.ndarray:
-        if self.window is not None:
+        if self.transposed:
+            tensor = np.moveaxis(tensor, 1, -1).reshape(len(tensor), -1)
+        elif self.window is not None:
             tensor = tensor.transpose(*range(2, tensor.ndim), 1, 0).reshape(-1, len(tensor))
         return np.ascontiguousarray(tensor, np.float32)
 
@@ -66,7 +71,8 @@ def find_checkpoint(weights: str, hub_file: str) -> Path:
     import huggingface_hub
 
     try:
-        return Path(huggingface_hub.hf_hub_download(weights, hub_file))
+        kind: dict[str, Any] = {"repo_type": "dataset"} if weights.count("/") > 1 else {}
+        return Path(huggingface_hub.hf_hub_download(weights.removeprefix("datasets/" * bool(kind)), hub_file, **kind))
     except Exception as error:  # Its HTTP client, and so its errors, differ between releases.
         cause = str(error).splitlines()[0]
         raise InputError(

@@ -22,6 +22,7 @@ from ctsearcher_jax.training.run import Predictor
 
 INFORMATION_GAIN = "information_gain_bits"
 DIFFERENCE, BY_READER = "model_minus_", "model_reader_"
+_NEED_DURATIONS = ("scanmatch_duration", "multimatch_duration", "multimatch", "ss", "semss")
 Tables = dict[str, dict[str, ScoreTable]]  # By protocol, then row.
 Results = dict[str, dict[str, dict[str, Estimate]]]
 
@@ -151,6 +152,10 @@ class Evaluation:
         tables: Tables = {}
         for (protocol, row), table in zip(jobs, hosts.gather(scored), strict=True):
             label = find_protocol(protocol).label([case.geometry for case in cases])
+            if row in model_rows and not model_rows[row].predictor.config.predicts_durations:
+                table["values"] |= {
+                    name: [None] * len(table["names"]) for name in _NEED_DURATIONS if name in table["values"]
+                }
             tables.setdefault(label, {})[row] = ScoreTable.from_json(table)
         return tables, [scanpath for output in outputs["model"] for scanpath in (output.draws or [[]])[0]]
 

@@ -2,18 +2,27 @@
 
 from ctsearcher_jax.config import ModelConfig
 from ctsearcher_jax.models.base import Batch, Model, Objective, ParameterGroup, Paths, Signature
+from ctsearcher_jax.models.baselines.gazeformer import Gazeformer
+from ctsearcher_jax.models.baselines.gazeformer_isp import GazeformerISP
+from ctsearcher_jax.models.baselines.hat import HAT
+from ctsearcher_jax.models.baselines.pathgan import PathGAN
 from ctsearcher_jax.models.ct_searcher import CTSearcher
 from ctsearcher_jax.models.ct_searcher_ar import CTSearcherAR
 from ctsearcher_jax.models.layers import Init
+from ctsearcher_jax.settings import descendants
 
 __all__ = [
+    "HAT",
     "Batch",
     "CTSearcher",
     "CTSearcherAR",
+    "Gazeformer",
+    "GazeformerISP",
     "Init",
     "Model",
     "Objective",
     "ParameterGroup",
+    "PathGAN",
     "Paths",
     "Signature",
     "build_model",
@@ -21,5 +30,5 @@ __all__ = [
 
 
 def build_model(config: ModelConfig, signature: Signature, init: Init) -> Model:
-    kinds = {kind.config_type: kind for kind in Model.__subclasses__()}
+    kinds = {kind.config_type: kind for kind in descendants(Model) if "config_type" in vars(kind)}
     return kinds[type(config)](config, signature, init)  # pyright: ignore[reportCallIssue]

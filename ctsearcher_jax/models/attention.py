@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from ctsearcher_jax.models.chunked_attention import chunked_attention
 from ctsearcher_jax.models.sharding import on_each_device
@@ -19,10 +19,21 @@ def attention(
     value: Float[Array, "batch keys heads depth"],
     causal: bool,
     dtype: Any,
+    key_mask: Bool[Array, "batch keys"] | None = None,
 ) -> Float[Array, "batch queries heads depth"]:
     """Pallas splash on a TPU and cuDNN on a GPU, both in bfloat16; otherwise chunked."""
     depth = query.shape[-1]
     query /= math.sqrt(depth)
+    if key_mask is None:
+        return _attend(query, key, value, causal, dtype)
+    # As an extra channel, the mask needs nothing of the kernels. cuDNN wants eight of them.
+    query, key, value = (jnp.pad(each, [(0, 0)] * 3 + [(0, 8)]) for each in (query, key, value))
+    key = key.at[..., depth].set(jnp.where(key_mask, 0.0, -1e4)[..., None])
+    return _attend(query.at[..., depth].set(1), key, value, causal, dtype)[..., :depth]
+
+
+def _attend(query: Array, key: Array, value: Array, causal: bool, dtype: Any) -> Array:
+    depth = query.shape[-1]
     if dtype == jnp.bfloat16 and platform() == "tpu":
         kernel = splash_attention
     elif dtype == jnp.bfloat16 and platform() == "gpu" and depth % 8 == 0 and depth <= 128 and _has_cudnn_attention():

@@ -13,6 +13,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, Key, UInt32
 
 from ctsearcher_jax.config import ModelConfig
 from ctsearcher_jax.models.layers import Seeds
+from ctsearcher_jax.resample import resize
 from ctsearcher_jax.scanpath import MAX_MEDIAN_DURATION_S, Scanpath
 
 DURATION_RANGE_S = (0.01, MAX_MEDIAN_DURATION_S)  # Of sampled fixations.
@@ -29,6 +30,20 @@ class Paths(NamedTuple):
     @property
     def is_fixation(self) -> Bool[Array, "batch paths steps"]:
         return jnp.arange(self.durations_s.shape[-1]) < self.lengths[..., None]
+
+    def mean_over_fixations(self, values: Float[Array, "batch paths steps"]) -> Float[Array, "batch paths"]:
+        return jnp.where(self.is_fixation, values, 0).sum(axis=-1) / jnp.maximum(self.is_fixation.sum(axis=-1), 1)
+
+    def shares(self, shapes: Int[Array, "batch 3"]) -> Float[Array, "batch paths steps 3"]:
+        """Positions from 0 to 1 across each volume."""
+        return (self.positions_vox + 0.5) / shapes[:, None, None]
+
+    @classmethod
+    def at_shares(cls, shares: Array, durations_s: Array, lengths: Array, readers: Array, shapes: Array) -> "Paths":
+        """Keeps positions inside the volume and on whole slices, and durations within their range."""
+        positions = jnp.clip(shares * shapes[:, None, None] - 0.5, 0, shapes[:, None, None] - 1)
+        positions = positions.at[..., 2].set(jnp.round(positions[..., 2]))
+        return cls(positions, jnp.clip(durations_s, *DURATION_RANGE_S), lengths, readers)
 
     @staticmethod
     def reader_index(reader: str | None, readers: Sequence[str]) -> int:
@@ -76,6 +91,7 @@ class Objective:
     loss: Callable[[Any, Any, Batch], Terms]
     groups: tuple[ParameterGroup, ...] = (ParameterGroup(),)
     dropout: bool = True
+    validation_loss: Callable[[Any, Any, Batch], Terms] | None = None  # If not `loss` itself.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,14 +101,26 @@ class Signature:
     grid: tuple[int, int, int]
     channels: int
     readers: tuple[str, ...] = ()
+    fine_grid: tuple[int, int, int] | None = None  # Of the input "fine_features", if the encoder has them.
+    fine_channels: int = 0
+
+    def cells_within(self, most: Sequence[int]) -> tuple[int, ...]:
+        return tuple(map(min, self.grid, most))
 
 
 class Model(nnx.Module):
-    """Turns a volume's features into scanpaths. Subclasses take (config, signature, init)."""
+    """Turns a volume's features into scanpaths. Subclasses take (config, signature, init).
+
+    A parameter that depends on who the readers are has "reader" in its name.
+    """
 
     config_type: ClassVar[type[ModelConfig]]
     input_names: ClassVar[tuple[str, ...]] = ("features",)
+    samples_at_once: ClassVar[int] = 128  # The most that cost little more than one.
     config: Any
+
+    def load_pretrained(self) -> None:
+        """Fetches what a new model takes from elsewhere. A stored model holds that already."""
 
     @abc.abstractmethod
     def encode(self, inputs: dict[str, ArrayLike], seeds: Seeds) -> Any:
@@ -117,6 +145,16 @@ class Model(nnx.Module):
     ) -> Float[Array, "batch paths steps"] | None:
         """log p(the fixation's bin | the true history, not stopping), for paths of any length; or None."""
         return None
+
+
+def on_cells(features: ArrayLike, grid: Sequence[int]) -> Float[Array, "batch cells channels"]:
+    """A batch of feature maps as tokens, pooled to `grid`."""
+    features = jnp.asarray(features, jnp.float32)
+    return resize(features, (len(features), *grid)).reshape(len(features), -1, features.shape[-1])
+
+
+def normal_noise(seeds: UInt32[Array, "batch"], shape: Sequence[int]) -> Float[Array, "batch *rest"]:
+    return jax.vmap(lambda seed: jax.random.normal(jax.random.key(seed), shape))(seeds)
 
 
 def log_normal_log_prob(

@@ -9,10 +9,11 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from ctsearcher_jax.models.matmul import product
-from ctsearcher_jax.models.softmax import fast_exp, softmax_mean, with_ones
+from ctsearcher_jax.models.softmax import SAFE_SCORE, fast_exp, score_bound, softmax_mean, with_ones
 
 # A chunk's scores for one head stay in the CPU's cache.
 _QUERIES_PER_CHUNK = 520
+_FEW_KEYS = 1024  # Up to here, bounding the scores costs as much as finding the highest.
 
 
 def _split(array: Float[Array, "batch queries heads depth"]) -> Float[Array, "heads chunks batch size depth"]:
@@ -50,13 +51,22 @@ def _forward(query: Array, key: Array, value: Array, causal: bool, dtype: Any) -
     def head(inputs: tuple[Array, Array, Array]) -> tuple[Array, Array]:
         queries, transposed_key, value = inputs
 
-        def chunk(inputs: tuple[Array, Array]) -> tuple[Array, Array]:
+        def chunk(subtract_highest: bool, inputs: tuple[Array, Array]) -> tuple[Array, Array]:
             scores = _scores(inputs[0], transposed_key, inputs[1], causal)
-            highest = scores.max(axis=-1, keepdims=True)
+            highest = scores.max(axis=-1, keepdims=True) if subtract_highest else 0
             mean, total = softmax_mean(scores - highest, value, dtype)
             return mean, highest + jnp.log(total)
 
-        return lax.map(chunk, (queries, jnp.arange(len(queries))))
+        def chunks(subtract_highest: bool) -> tuple[Array, Array]:
+            return lax.map(functools.partial(chunk, subtract_highest), (queries, jnp.arange(len(queries))))
+
+        if value.shape[1] <= _FEW_KEYS:
+            return chunks(True)
+        is_safe = (
+            score_bound(queries.reshape(-1, queries.shape[-1]), transposed_key.mT.reshape(-1, queries.shape[-1]))
+            < SAFE_SCORE
+        )
+        return lax.cond(is_safe, lambda: chunks(False), lambda: chunks(True))
 
     output, log_total = lax.map(head, (query, key.transpose(2, 0, 3, 1), with_ones(value.transpose(2, 0, 1, 3))))
     return _join(output, num_queries), (query, key, value, output, log_total)

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, Float, UInt32
+from jaxtyping import Array, Bool, Float, UInt32
 
 from ctsearcher_jax.errors import InputError
 from ctsearcher_jax.models.attention import attention
@@ -161,24 +161,42 @@ class Attention(nnx.Module):
         self.heads, self.dtype = heads, init.dtype
 
     def __call__(
-        self, x: Float[Array, "batch queries width"], memory: Float[Array, "batch keys width"], causal: bool = False
+        self,
+        x: Float[Array, "batch queries width"],
+        memory: Float[Array, "batch keys width"],
+        causal: bool = False,
+        values: Float[Array, "batch keys width"] | None = None,
+        key_mask: Bool[Array, "batch keys"] | None = None,
     ) -> Float[Array, "batch queries width"]:
-        projections = self.query(x), self.key(memory), self.value(memory)
+        projections = self.query(x), self.key(memory), self.value(memory if values is None else values)
         query, key, value = (each.reshape(*each.shape[:2], self.heads, -1) for each in projections)
-        return self.output(attention(query, key, value, causal, self.dtype).reshape(x.shape))
+        return self.output(attention(query, key, value, causal, self.dtype, key_mask).reshape(x.shape))
 
 
 class TransformerLayer(nnx.Module):
     """Post-norm. As a decoder layer, its self-attention is causal and it also attends to a memory."""
 
     def __init__(
-        self, width: int, heads: int, hidden: int, dropout_rate: float, init: Init, decoder: bool = False
+        self,
+        width: int,
+        heads: int,
+        hidden: int,
+        dropout_rate: float,
+        init: Init,
+        decoder: bool = False,
+        activation: Callable[[Array], Array] = jax.nn.relu,
     ) -> None:
         self.self_attention, self.self_norm = Attention(width, heads, init), LayerNorm(width, init)
         self.cross_attention = Attention(width, heads, init) if decoder else None
         self.cross_norm = LayerNorm(width, init) if decoder else None
-        self.mlp, self.mlp_norm = (MLP(width, hidden, width, init, dropout_rate=dropout_rate), LayerNorm(width, init))
+        self.mlp, self.mlp_norm = (MLP(width, hidden, width, init, activation, dropout_rate), LayerNorm(width, init))
         self.dropout_rate = dropout_rate
+
+    def dropped(self, update: Array, seeds: Seeds, branch: int) -> Array:
+        return dropout(update, self.dropout_rate, fork(seeds, branch))
+
+    def feed_forward(self, x: Float[Array, "batch tokens width"], seeds: Seeds) -> Float[Array, "batch tokens width"]:
+        return self.mlp_norm(x + self.dropped(self.mlp(x, fork(seeds, 2)), seeds, 3))
 
     def __call__(
         self,
@@ -186,10 +204,7 @@ class TransformerLayer(nnx.Module):
         seeds: Seeds,
         memory: Float[Array, "batch keys width"] | None = None,
     ) -> Float[Array, "batch tokens width"]:
-        def drop(update: Array, branch: int) -> Array:
-            return dropout(update, self.dropout_rate, fork(seeds, branch))
-
-        x = self.self_norm(x + drop(self.self_attention(x, x, causal=memory is not None), 0))
+        x = self.self_norm(x + self.dropped(self.self_attention(x, x, causal=memory is not None), seeds, 0))
         if self.cross_attention is not None and self.cross_norm is not None and memory is not None:
-            x = self.cross_norm(x + drop(self.cross_attention(x, memory), 1))
-        return self.mlp_norm(x + drop(self.mlp(x, fork(seeds, 2)), 3))
+            x = self.cross_norm(x + self.dropped(self.cross_attention(x, memory), seeds, 1))
+        return self.feed_forward(x, seeds)

@@ -12,6 +12,16 @@ from ctsearcher_jax.models.matmul import product
 
 # Of (2^f - 1) / f for f from 0 to 1, highest power first: a least-squares fit, good to 2e-7.
 _COEFFICIENTS = (0.00186721, 0.00901663, 0.055800489, 0.240164142, 0.693151364)
+# With no score further than this from 0, softmax need not look for the highest first.
+SAFE_SCORE = 50.0
+
+
+def score_bound(
+    query: Float[Array, "*heads queries depth"], key: Float[Array, "*heads keys depth"]
+) -> Float[Array, ""]:
+    """No product of a query and a key is larger in size, by Cauchy and Schwarz."""
+    longest_query, longest_key = ((each.astype(jnp.float32) ** 2).sum(-1).max(-1) for each in (query, key))
+    return jnp.sqrt(longest_query * longest_key).max()
 
 
 @jax.custom_jvp

@@ -18,11 +18,13 @@ def _variables(module: nnx.Module) -> dict[str, Any]:
 
 
 def arrays_of(module: nnx.Module) -> dict[str, np.ndarray]:
-    return {name: np.ascontiguousarray(variable.get_value()) for name, variable in _variables(module).items()}
+    return {name: np.asarray(variable.get_value(), order="C") for name, variable in _variables(module).items()}
 
 
-def digest(module: nnx.Module) -> str:
-    return files.digest(*(array.data for _, array in sorted(arrays_of(module).items())))
+def digest(module: nnx.Module, without: str | tuple[str, ...] = ()) -> str:
+    return files.digest(
+        *(array.data for name, array in sorted(arrays_of(module).items()) if not name.startswith(without))
+    )
 
 
 def for_inference(module: nnx.Module) -> tuple[Any, Any]:

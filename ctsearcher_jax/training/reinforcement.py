@@ -1,12 +1,13 @@
 """Self-critical sequence training (Rennie et al. 2017), for any model with `log_prob`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from ctsearcher_jax.config import ReinforceConfig
 from ctsearcher_jax.errors import InputError
@@ -17,40 +18,72 @@ from ctsearcher_jax.models.base import Terms
 from ctsearcher_jax.models.sharding import on_each_device
 
 
-def rewards(samples: Paths, truths: Paths, shapes: Array, protocol: Protocol) -> Float[Array, "batch samples paths"]:
-    """The harmonic mean of ScanMatch with and without duration."""
+def similarities(
+    first: Paths, second: Paths, shapes: Array, protocol: Protocol
+) -> Float[Array, "batch 2 first second"]:
+    """ScanMatch without and with duration."""
 
     def of_volume(inputs: tuple[Paths, Paths, Array]) -> Array:
-        samples, truths, shape = inputs
-        truths = truths._replace(lengths=jnp.minimum(truths.lengths, truths.durations_s.shape[-1]))
-        plain, timed = (scanmatch_matrix(samples[:3], truths[:3], shape, protocol, timed) for timed in (False, True))
-        return 2 * plain * timed / jnp.maximum(plain + timed, 1e-9)
+        first, second = ((*each[:2], jnp.minimum(each.lengths, each.durations_s.shape[-1])) for each in inputs[:2])
+        return jnp.stack([scanmatch_matrix(first, second, inputs[2], protocol, timed) for timed in (False, True)])
 
-    return on_each_device(lambda *inputs: lax.map(of_volume, inputs))(samples, truths, shapes)
+    return on_each_device(lambda *inputs: lax.map(of_volume, inputs))(first, second, shapes)
 
 
-def self_critical(config: ReinforceConfig, protocol: Protocol) -> Objective:
+def _mean(values: Array, chosen: Array, axes: int | tuple[int, ...] = -1) -> Array:
+    return (chosen * values).sum(axes) / jnp.maximum(chosen.sum(axes), 1)
+
+
+def _harmonic(both: Float[Array, "batch 2 *rest"]) -> Float[Array, "batch *rest"]:
+    return 2 * both.prod(axis=1) / jnp.maximum(both.sum(axis=1), 1e-9)
+
+
+def divergence(
+    sampled: Float[Array, "batch 2 samples paths"],
+    between_readers: Float[Array, "batch 2 paths paths"],
+    sample_groups: Int[Array, "batch samples"],
+    groups: Int[Array, "batch paths"],
+) -> Float[Array, "batch samples"]:
+    """How far a sample's preference for its own group is from that of the group's readers (Chen et al. 2021).
+
+    Groups are 1 and 2, and 0 for an unused slot. It is zero unless each group has two scanpaths.
+    """
+    own = (sample_groups[:, :, None] == groups[:, None])[:, None]
+    other = (3 - sample_groups[:, :, None] == groups[:, None])[:, None]
+    within = own[..., None] & own[..., None, :] & ~jnp.eye(groups.shape[1], dtype=bool)
+    across = own[..., None] & other[..., None, :]
+    of_sample = _harmonic(_mean(sampled, own)) - _harmonic(_mean(sampled, other))
+    inside, outside = (_harmonic(_mean(between_readers[:, :, None], pairs, (-2, -1))) for pairs in (within, across))
+    is_defined = jnp.minimum(own.sum(axis=-1), other.sum(axis=-1))[:, 0] >= 2
+    return jnp.where(is_defined, jnp.abs(of_sample - (inside - outside)), 0)
+
+
+def self_critical(config: ReinforceConfig, protocol: Protocol, reader_names: Sequence[str] = ()) -> Objective:
     """A sample is scored against every truth of the reader that it imitates: against all, if that is no one.
 
     Its baseline is the mean reward of the samples that imitate the same reader.
+    With `first_group`, a reader's group takes the reader's place in both.
     """
 
+    def kind_of(readers: Array) -> Array:
+        groups = [0, *(1 if name in config.first_group else 2 for name in reader_names)]
+        return jnp.array(groups)[readers] if config.first_group else readers
+
     def loss(model: Model, context: Any, batch: Batch) -> Terms:
-        truths = batch.paths
+        truths, shapes = batch.paths, batch.inputs["shape"]
         readers, in_use = (jnp.repeat(each, config.samples, axis=1) for each in (truths.readers, truths.lengths > 0))
         keys = jax.vmap(lambda seed: jax.random.split(jax.random.key(seed), readers.shape[1]))(batch.seeds)
         graph, variables = nnx.split(model)
         frozen = nnx.merge(graph, lax.stop_gradient(variables))
         samples = frozen.sample(lax.stop_gradient(context), keys, readers, 1.0)
 
-        def mean_for_reader(values: Array, their_readers: Array, counted: Array) -> Array:
-            weights = (readers[:, :, None] == their_readers[:, None]) & counted[:, None]
-            return (weights * values).sum(axis=-1) / jnp.maximum(weights.sum(axis=-1), 1)
-
-        reward = mean_for_reader(
-            rewards(samples, truths, batch.inputs["shape"], protocol), truths.readers, truths.lengths > 0
-        )
-        advantage = reward - mean_for_reader(reward[:, None], readers, in_use)
+        kinds, true_kinds = kind_of(readers), kind_of(truths.readers)
+        sampled = similarities(samples, truths, shapes, protocol)
+        reward = _mean(_harmonic(sampled), (kinds[:, :, None] == true_kinds[:, None]) & (truths.lengths > 0)[:, None])
+        if config.first_group:
+            between_readers = similarities(truths, truths, shapes, protocol)
+            reward -= config.divergence_weight * divergence(sampled, between_readers, kinds, true_kinds)
+        advantage = reward - _mean(reward[:, None], (kinds[:, :, None] == kinds[:, None]) & in_use[:, None])
         log_prob = model.log_prob(context, samples)
         if log_prob is None:
             raise InputError(f"the {model.config.name} model has no log_prob, so config.reinforce cannot be used")

@@ -17,13 +17,12 @@ from ctsearcher_jax.card import CARD, WEIGHTS, ModelCard, find_card
 from ctsearcher_jax.encoders import Encoder, FeatureExtractor, build_encoder, weights
 from ctsearcher_jax.errors import InputError, located
 from ctsearcher_jax.io import read_volume
-from ctsearcher_jax.models import Init, Model, Paths, Signature, build_model, state
+from ctsearcher_jax.models import Init, Model, Paths, build_model, state
 from ctsearcher_jax.runtime import WIDE_VECTORS, cache_compiled_programs, compute_dtype
 from ctsearcher_jax.scanpath import Scanpath
 from ctsearcher_jax.volume import Geometry, Volume
 
 MAX_SAMPLES = 10_000
-_SAMPLES_AT_ONCE = 128
 
 
 class Predictor:
@@ -33,7 +32,7 @@ class Predictor:
         cache_compiled_programs()
         graph, variables = state.for_inference(model)
         self._readers = tuple(readers)
-        self._max_fixations = model.config.max_fixations
+        self.config, self._samples_at_once = model.config, model.samples_at_once
 
         def compiled(method: Any, **options: Any) -> Any:
             def call(variables: Any, *arguments: Any) -> Any:
@@ -57,7 +56,7 @@ class Predictor:
     ) -> list[Scanpath]:
         """One scanpath per entry of `readers`, in the volume's own frame. Sample i follows from the seed and i."""
         indices = np.array([Paths.reader_index(reader, self._readers) for reader in readers], np.int32)
-        at_once = min(1 << (len(readers) - 1).bit_length(), _SAMPLES_AT_ONCE)
+        at_once = min(1 << (len(readers) - 1).bit_length(), self._samples_at_once)
         scanpaths = []
         for first in range(0, len(readers), at_once):
             numbers = np.arange(first, first + at_once)
@@ -76,7 +75,7 @@ class Predictor:
         self, context: Any, truths: Sequence[Scanpath], bins: tuple[int, int, int]
     ) -> list[Float[np.ndarray, "_"]] | None:
         """For each fixation of each truth, or None if the model has no density."""
-        steps = self._max_fixations
+        steps = self.config.max_fixations
         while steps < max(map(len, truths)):
             steps *= 2
         paths = Paths.of(truths, 1 << (len(truths) - 1).bit_length(), steps, self._readers)
@@ -122,7 +121,7 @@ class Run:
         volume = volume if isinstance(volume, Volume) else read_volume(volume)
         with located(volume.name or "the volume"):
             volume.check_intensities(any_intensities)
-            context = self.predictor.encode({"features": self._extract(volume)}, volume.geometry)
+            context = self.predictor.encode(self._extract.inputs(self.model.input_names, volume), volume.geometry)
         return self.predictor.sample(context, volume.geometry, volume.name, [reader] * samples, seed, temperature)
 
     def save(self, folder: Path) -> None:
@@ -138,7 +137,7 @@ def load_run(path: files.PathLike) -> Run:
     folder, card = find_card(path)
     init = Init(None, compute_dtype(card.precision))
     encoder = build_encoder(card.encoder, init)
-    model = build_model(card.model, Signature(card.encoder.grid, encoder.channels, card.readers), init)
+    model = build_model(card.model, encoder.signature(card.readers), init)
     with located(folder / WEIGHTS):
         state.assign(nnx.Dict(encoder=encoder, model=model), weights.read_tensors(folder / WEIGHTS))
     return Run(card, encoder, model)

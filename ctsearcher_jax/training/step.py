@@ -48,6 +48,8 @@ class TrainState(NamedTuple):
 
 def learning_rate_schedule(config: StageConfig, num_steps: int) -> optax.Schedule:
     """Neither the first step's rate nor the last's is zero."""
+    if config.schedule == "constant":
+        return optax.constant_schedule(config.learning_rate)
     warmup = max(round(config.warmup_share * num_steps), 1)
     return lambda step: (
         config.learning_rate * jnp.minimum((step + 1) / warmup, (num_steps - step) / (num_steps - warmup + 1))
@@ -68,9 +70,12 @@ class Trainer:
         cls, learner: Learner, objectives: tuple[Objective, ...], config: StageConfig, num_steps: int, layout: Layout
     ) -> "Trainer":
         schedule = learning_rate_schedule(config, num_steps)
-        adamw = optax.adamw(schedule, *config.betas, config.epsilon, weight_decay=config.weight_decay)
+        if config.optimiser == "rmsprop":
+            rule = optax.rmsprop(schedule, config.betas[0], config.epsilon, eps_in_sqrt=False)
+        else:
+            rule = optax.adamw(schedule, *config.betas, config.epsilon, weight_decay=config.weight_decay)
         clip = optax.clip_by_global_norm(config.max_gradient_norm) if config.max_gradient_norm else optax.identity()
-        return cls(nnx.graphdef(learner), objectives, optax.chain(clip, adamw), layout)
+        return cls(nnx.graphdef(learner), objectives, optax.chain(clip, rule), layout)
 
     def _split(self, variables: Any, objective: Objective) -> tuple[list[Any], Any, Any]:
         """The objective's parameter groups, the parameters that it leaves alone, and the statistics."""
@@ -97,7 +102,9 @@ class Trainer:
         (learner.train if training else learner.eval)()
         with jax.sharding.use_abstract_mesh(self.layout.mesh.abstract_mesh):
             context = learner.encode(batch.inputs, batch.seeds if training and objective.dropout else None)
-            terms = objective.loss(learner.model, context, batch)
+            terms = (objective.loss if training else objective.validation_loss or objective.loss)(
+                learner.model, context, batch
+            )
         totals = {name: jnp.where(batch.paths.lengths > 0, term, 0).sum() for name, term in terms.items()}
         return totals, nnx.state(learner, nnx.Not(nnx.Param))
 

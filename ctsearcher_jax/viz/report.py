@@ -17,7 +17,7 @@ from ctsearcher_jax.viz import figures
 from ctsearcher_jax.viz.pages import Section, case_section, render
 
 _CASES_SHOWN = 3
-_INTERVALS = "Means with 95% bootstrap intervals over recordings."
+INTERVALS = "Means with 95% bootstrap intervals over recordings."
 
 
 def result_tables(results: Results) -> list[Table]:
@@ -32,6 +32,12 @@ def result_tables(results: Results) -> list[Table]:
             chosen = {name.removeprefix(prefix): row for name, row in rows.items() if name.startswith(prefix)}
             tables.append(Table.of(f"{caption}, under the {protocol} protocol.", chosen))
     return tables
+
+
+def write_tables(workdir: Path, tables: Sequence[Table], notes: Sequence[str]) -> None:
+    captioned = [dataclasses.replace(table, caption=" ".join([table.caption, INTERVALS, *notes])) for table in tables]
+    files.write_text(workdir / "results.md", "\n".join(table.markdown() for table in captioned))
+    files.write_text(workdir / "results.tex", "\n".join(table.latex() for table in captioned))
 
 
 def write_report(
@@ -56,18 +62,13 @@ def write_report(
         {label: estimates[label] | {"percentiles": behaviour.distributions(group)} for label, group in groups.items()},
     )
     scores, reading = (result_tables(results), Table.of("Reading behaviour, per scanpath.", estimates, "measure"))
-    captioned = [
-        dataclasses.replace(table, caption=" ".join([table.caption, _INTERVALS, *caveats]))
-        for table in (*scores, reading)
-    ]
-    files.write_text(workdir / "results.md", "\n".join(table.markdown() for table in captioned))
-    files.write_text(workdir / "results.tex", "\n".join(table.latex() for table in captioned))
+    write_tables(workdir, [*scores, reading], caveats)
 
     spread = figures.histograms({label: behaviour.pooled_values(group) for label, group in groups.items()})
     named = {label: by_name(group) for label, group in groups.items()}
     shown = cases[:: max(len(cases) // _CASES_SHOWN, 1)][:_CASES_SHOWN]
     sections = [
-        Section("Scores", f"{_INTERVALS} Higher is better, except for sed and kl.", scores),
+        Section("Scores", f"{INTERVALS} Higher is better, except for sed and kl.", scores),
         Section(
             "Reading behaviour",
             "Amplitudes are millimetres within the slice, or pixels for images.",
