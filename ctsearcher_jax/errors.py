@@ -2,10 +2,12 @@
 
 import contextlib
 import contextvars
+import importlib
 import logging
 import sys
 import threading
 from collections.abc import Collection, Iterator
+from typing import Any
 
 
 class InputError(ValueError):
@@ -53,6 +55,16 @@ def located(place: object) -> Iterator[None]:
 def abridged(names: Collection[object], shown: int = 5) -> str:
     listed = ", ".join(str(name) for name in list(names)[:shown])
     return listed if len(names) <= shown else f"{listed} and {len(names) - shown} more"
+
+
+def require_extra(module: str, extra: str) -> Any:
+    """Imports a module of an optional extra."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise InputError(
+            f'this needs {module.partition(".")[0]}. In the ctsearcher-jax folder, run: pip install ".[{extra}]"'
+        ) from None
 
 
 def quieten_libraries() -> None:

@@ -4,7 +4,6 @@ import dataclasses
 import logging
 from collections.abc import Sequence
 
-import numpy as np
 from etils.epath import Path
 
 from ctsearcher_jax import files
@@ -43,8 +42,7 @@ def _convert_volume(source: str, target: Path, scanpaths: str | None, overwrite:
         with located(scanpaths):
             write_table(table, _moved(records, volume, volume_name(target.name)))
     even = volume.evened()
-    is_whole = all(np.array_equal(plane, plane.clip(-(2**15), 2**15 - 1).round()) for plane in even.voxels.T[0])
-    write_volume(target, even, np.int16 if is_whole else np.float32)
+    write_volume(target, even, None)
     if even is not volume:
         _log.info(
             "The steps between its %d slices are uneven, so they were resampled to %d. Slice numbers have changed%s.",

@@ -12,7 +12,7 @@ import safetensors.numpy
 from etils.epath import Path
 from flax import nnx
 
-from ctsearcher_jax.errors import InputError
+from ctsearcher_jax.errors import InputError, require_extra
 from ctsearcher_jax.models import state
 
 _HUB_NAME = re.compile(r"(datasets/)?[\w-][\w.-]*/[\w.-]+")
@@ -87,12 +87,7 @@ def read_tensors(path: Path) -> dict[str, np.ndarray]:
             return safetensors.numpy.load(path.read_bytes())
         except (safetensors.SafetensorError, KeyError) as error:
             raise InputError(f"this is not a whole safetensors file of float32 or float16 tensors ({error})") from None
-    try:
-        import torch  # pyright: ignore[reportMissingImports]
-    except ImportError:
-        raise InputError(
-            'reading a .pt file needs PyTorch. In the ctsearcher-jax folder, run: pip install ".[torch]"'
-        ) from None
+    torch = require_extra("torch", "torch")
     try:
         content = torch.load(io.BytesIO(path.read_bytes()), map_location="cpu", weights_only=True)
         return {name: tensor.float().numpy() for name, tensor in content.get("state_dict", content).items()}

@@ -87,8 +87,14 @@ def read_voxels(path: Location) -> tuple[np.ndarray, Geometry]:
 
 
 def write_volume(path: PathLike, volume: Volume, dtype: Any = np.float32) -> None:
-    """NIfTI cannot hold uneven slices, so they are resampled to `geometry.even`."""
+    """NIfTI cannot hold uneven slices, so they are resampled to `geometry.even`.
+
+    Without a `dtype`, it is int16 if that loses nothing, and otherwise float32.
+    """
     volume = volume.evened()
+    if dtype is None:
+        is_whole = all(np.array_equal(plane, plane.clip(-(2**15), 2**15 - 1).round()) for plane in volume.voxels.T[0])
+        dtype = np.int16 if is_whole else np.float32
     image = nibabel.Nifti1Image(volume.voxels[..., 0].astype(dtype, copy=False), volume.affine)
     image.header.set_xyzt_units("mm")
     with atomic(Path(path)) as partial, _open(partial, "wb") as stream:

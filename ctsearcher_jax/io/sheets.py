@@ -81,6 +81,7 @@ def _expected(columns: Columns) -> str:
 @dataclasses.dataclass(frozen=True)
 class Sheet:
     cells: Mapping[str, Sequence[str]]  # Of the columns that were found.
+    headings: Mapping[str, str]  # In lower case, with letters and digits alone.
     units: Mapping[str, str]
     lines: Sequence[int]
 
@@ -116,7 +117,12 @@ class Sheet:
                 row += [""] * (len(keys) - len(row))
             rows.append(pick(row))
             lines.append(reader.line_num)
-        return cls({name: [row[index] for row in rows] for index, name in enumerate(places)}, units, lines)
+        return cls(
+            {name: [row[index] for row in rows] for index, name in enumerate(places)},
+            {name: keys[place] for name, place in places.items()},
+            units,
+            lines,
+        )
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -124,7 +130,7 @@ class Sheet:
     def where(self, chosen: Iterable[object]) -> "Sheet":
         chosen = list(chosen)
         cells = {name: list(itertools.compress(column, chosen)) for name, column in self.cells.items()}
-        return Sheet(cells, self.units, list(itertools.compress(self.lines, chosen)))
+        return Sheet(cells, self.headings, self.units, list(itertools.compress(self.lines, chosen)))
 
     def text(self, name: str) -> list[str]:
         """Blanks for a column that is absent."""

@@ -1,0 +1,110 @@
+"""Series and image numbers from the viewer's overlay, by Tesseract. Only numbers are kept, so no name can leak."""
+
+import collections
+import dataclasses
+import io
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from ctsearcher_jax.capture.video import Crop
+from ctsearcher_jax.errors import InputError
+
+Numbers = tuple[int | None, int]  # The series, if the overlay shows one, and the image.
+# A picture is read at these heights of a line in pixels, until two readings agree.
+_LINE_HEIGHTS = (30, 22, 44, 17, 37)
+_NUMBER = r"(\d{1,7})(?![\da-z])"
+# Tesseract takes S for 5, and I for l or 1.
+_SERIES = re.compile(rf"(?<![a-z\d])(?:s|[s5$]e(?:r|ries)?)(?: ?(?:no|number))?[\W_]*{_NUMBER}")
+_IMAGE = re.compile(rf"(?:m(?:g|age)?|slice|instance|(?<![a-z])[il1|!](?= ?:))(?: ?(?:no|number))?[\W_]*{_NUMBER}")
+
+
+def require_tesseract() -> str:
+    if (program := shutil.which("tesseract")) is None:
+        raise InputError(
+            "reading the video needs Tesseract, which is not on the PATH. Install it (apt install tesseract-ocr, or "
+            "brew install tesseract), or give the viewer's --slice-log in place of --video."
+        )
+    return program
+
+
+def parse(text: str, pattern: re.Pattern[str] | None = None) -> Numbers | None:
+    """By the labels, such as "Ser: 2 Img: 14". Without any, the first of two numbers is the series."""
+    if pattern is not None:
+        found = match.groupdict() if (match := pattern.search(text)) else {}
+        series, image = (
+            int(digits) if (digits := found.get(name) or "").isdecimal() else None for name in ("series", "image")
+        )
+        return None if image is None else (series, image)
+    text = re.sub(r"\s*/\s*\d+", "", text.lower())  # 14/186 is image 14.
+    if image := _IMAGE.search(text):
+        series = _SERIES.search(text[: image.start()] + " " + text[image.end() :])
+        return series and int(series[1]), int(image[1])
+    numbers = [int(each) for each in re.findall(rf"(?<![\da-z]){_NUMBER}", text)]
+    return (numbers[0], numbers[1]) if len(numbers) > 1 else (None, numbers[0]) if numbers else None
+
+
+def _page(crop: Crop, line_height: int) -> Image.Image:
+    """Dark text on white, at a size that Tesseract knows."""
+    offsets = crop.astype(np.float32) - np.median(crop)
+    ink = np.maximum(offsets if offsets.max() >= -offsets.min() else -offsets, 0)
+    ink /= max(float(ink.max()), 32)
+    edges = np.flatnonzero(np.diff((ink > 0.5).any(axis=1), prepend=False, append=False))
+    scale = np.clip(line_height / max(np.diff(edges)[::2], default=line_height), 0.25, 5)
+    page = Image.fromarray((255 * (1 - ink)).astype(np.uint8))
+    size = max(round(page.width * scale), 1), max(round(page.height * scale), 1)
+    return ImageOps.expand(page.resize(size, Image.Resampling.LANCZOS), 12, 255)
+
+
+def _texts(crops: Sequence[Crop], line_height: int) -> list[str]:
+    """As the pages of one TIFF file, since starting Tesseract takes longer than reading one."""
+    pages, buffer = [_page(crop, line_height) for crop in crops], io.BytesIO()
+    pages[0].save(buffer, "TIFF", save_all=True, append_images=pages[1:])
+    command = [require_tesseract(), "stdin", "stdout", "--psm", "6", "--dpi", "300", "-c", "tessedit_do_invert=0"]
+    done = subprocess.run(
+        command, input=buffer.getvalue(), capture_output=True, env=os.environ | {"OMP_THREAD_LIMIT": "1"}
+    )
+    texts = done.stdout.decode().split("\f")
+    if done.returncode or len(texts) < len(crops):
+        raise InputError(f"Tesseract failed: {done.stderr.decode().strip()[-200:]}")
+    return [" ".join(text.split()) for text in texts[: len(crops)]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Reading:
+    numbers: Numbers | None  # What most readings gave.
+    is_confirmed: bool  # By a second reading.
+    is_unanimous: bool
+
+
+def read_numbers(
+    crops: Sequence[Crop], is_allowed: Callable[[Numbers], bool], pattern: re.Pattern[str] | None = None
+) -> list[Reading]:
+    """A reading that the DICOM series allow wins over any that they do not."""
+    votes = [collections.Counter[Numbers | None]() for _ in crops]
+
+    def best(counts: collections.Counter[Numbers | None]) -> Reading:
+        ranked = sorted(filter(None, counts), key=lambda each: (is_allowed(each) and counts[each] > 1, counts[each]))
+        rivals = [counts[each] for each in ranked[:-1] if is_allowed(each)]
+        return Reading(
+            ranked[-1] if ranked else None,
+            bool(ranked) and counts[ranked[-1]] > max([1, *rivals]),
+            len(counts) == 1,
+        )
+
+    pending = list(range(len(crops)))
+    for line_height in _LINE_HEIGHTS:
+        for index, text in zip(pending, _texts([crops[each] for each in pending], line_height), strict=True):
+            votes[index][parse(text, pattern)] += 1
+        readings = {index: best(votes[index]) for index in pending}
+        settled = {
+            at for at, each in readings.items() if each.numbers and each.is_confirmed and is_allowed(each.numbers)
+        }
+        if not (pending := [index for index in pending if index not in settled]):
+            break
+    return list(map(best, votes))

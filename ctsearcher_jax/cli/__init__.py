@@ -1,0 +1,28 @@
+"""The `ctsearcher` command: it parses, and calls the module of the same name in `commands`."""
+
+import argparse
+import importlib
+from collections.abc import Sequence
+
+from ctsearcher_jax import errors
+from ctsearcher_jax.cli import capture, data, models
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "ctsearcher",
+        description="Predict and score where radiologists look.",
+        epilog="To train: python -m ctsearcher_jax.main --config demo",
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    for group in (models, data, capture):
+        group.add_commands(commands)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    options = vars(_parser().parse_args(arguments))
+    with errors.command_line():
+        errors.quieten_libraries()
+        importlib.import_module(f"ctsearcher_jax.commands.{options.pop('command').replace('-', '_')}").run(**options)
