@@ -1,12 +1,21 @@
 """What TFDS lacks for ArrayRecord, the one format that it builds and slices without TensorFlow."""
 
+import os
 import tempfile
 from collections.abc import Iterator
 from typing import Any
 
-from array_record.python import array_record_data_source
+from array_record.python import array_record_data_source, array_record_module
 from etils.epath import Path
 from tensorflow_datasets.core import file_adapters
+
+
+def _write(path: Any, examples: Any) -> None:
+    """TFDS's own choice, Brotli, would take most of a build's time."""
+    writer = array_record_module.ArrayRecordWriter(os.fspath(path), "group_size:1,zstd:1")
+    for _, record in examples:
+        writer.write(record)
+    writer.close()
 
 
 class _ArrayRecords(file_adapters.ArrayRecordFileAdapter):
@@ -15,10 +24,10 @@ class _ArrayRecords(file_adapters.ArrayRecordFileAdapter):
         """ArrayRecord reads from a bucket but cannot write to one, so such a shard passes through a local file."""
         try:
             if "://" not in str(path):
-                super().write_examples(path, iterator)
+                _write(path, iterator)
                 return
             with tempfile.TemporaryDirectory() as folder:
-                super().write_examples(Path(folder) / "shard", iterator)
+                _write(Path(folder) / "shard", iterator)
                 Path(path).write_bytes((Path(folder) / "shard").read_bytes())
         except RuntimeError as error:
             if "write() failed" not in str(error):
