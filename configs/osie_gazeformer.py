@@ -15,7 +15,7 @@ def get_config() -> ConfigDict:
     return default_config(
         Config(encoder=Dinov2Config(), model=GazeformerConfig(cells=(16, 12, 1))),
         data={"dataset": "osie", "mirror": True},
-        model={"max_fixations": 16, "rate_scales": (1.0, 1.0), "dropouts": (0.1, 0.1, 0.1), **sizes},
+        model={"max_fixations": 16, "rate_scales": (1.0, 1.0), "dropouts": (0.1, 0, 0.1), **sizes},
         train={"epochs": 20, "learning_rate": 1e-3, "weight_decay": 0.1, "max_gradient_norm": 1.0, "validations": 10},
         evaluation={"protocols": ("gazexplain",), "samples": 1, "paired": True, "seeds": 3},
         system={"microbatch": 8},

@@ -15,7 +15,12 @@ MODELS = {
     "gazeformer_isp": "GazeformerISP",
     "ct_searcher": "CT-Searcher",
 }
-_GAZEFORMER = SMOKE_TRANSFORMER | {"model.text_weights": "random", "model.dropouts": (0.1, 0.1, 0.1)}
+# This small, Gazeformer comes to rely on the noise of its decoder's dropout to tell its steps apart.
+_GAZEFORMER = SMOKE_TRANSFORMER | {
+    "model.text_weights": "random",
+    "model.dropouts": (0.1, 0, 0),
+    "model.decoder_layers": 2,
+}
 SMALL = {
     "pathgan": {"model.width": 48, "model.layers": 1, "model.discriminator_widths": (16, 16), "model.l2_weight": 5.0},
     "hat": SMOKE_TRANSFORMER | {"encoder.fine_grid": (16, 16, 16), "model.cells": (4, 4, 4), "model.prefixes": 2},

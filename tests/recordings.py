@@ -53,7 +53,8 @@ class Viewer:
                         picture.paste("grey", (0, self.size[1] - 64, 200, self.size[1]))
                     frames[key] = av.VideoFrame.from_image(picture).reformat(format="yuv420p")
                 frames[key].pts, frames[key].time_base = (
-                    40 * index if times_ms is None else times_ms[index], MILLISECOND,
+                    40 * index if times_ms is None else times_ms[index],
+                    MILLISECOND,
                 )
                 container.mux(stream.encode(frames[key]))
             container.mux(stream.encode())

@@ -45,6 +45,7 @@ def test_a_table_reads_the_same_however_it_was_saved(saved, tmp_path):
     ("text", "cause"),
     [
         ("name;subject;x;y;z;duration_ms\na;1;1;2;3;1,250\n", "line 2: '1,250' may be thousands"),
+        ("name;subject;x;y;z;duration_ms\na;1;1;2;3;400\na;1;1;2;3;1.250\n", "line 3: '1.250' may be thousands"),
         (CLEAN.replace("1.5", "1,5"), "line 2 has 7 cells"),
         (CLEAN.replace("5.125", ""), "line 3: y is '', not a number"),
         (CLEAN.replace(",z,", ",depth,"), "no column z"),

@@ -89,7 +89,9 @@ def _without_negated(statement: str, mentions: list[tuple[str, int, int]]) -> tu
                 start = min(start, first)
         stretches.append((start, trigger.end()))
     hedged = {match.start() - 1 for match in grammar["asserts_last"].finditer(statement)}
-    standing = [each for each in mentions if each[2] in hedged or not any(start < each[2] <= end for start, end in stretches)]
+    standing = [
+        each for each in mentions if each[2] in hedged or not any(start < each[2] <= end for start, end in stretches)
+    ]
     for start, end in [*stretches, *(match.span() for match in grammar["normal"].finditer(text))]:
         text = text[:start] + " " * (end - start) + text[end:]
     return standing, text

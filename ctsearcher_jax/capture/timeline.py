@@ -199,7 +199,7 @@ def read_log(path: Location, catalogue: Catalogue) -> list[Span]:
     with located(path):
         entries = _entries(path, catalogue)
         starts_s = [span.start_s for span in entries]
-        if not entries or starts_s != sorted(starts_s):
+        if not entries or starts_s != sorted(starts_s) or not np.isfinite(starts_s).all():
             raise InputError("it needs rows whose times rise")
     ends_s = np.fmin([span.end_s for span in entries], [*starts_s[1:], math.inf]).tolist()
     return [dataclasses.replace(span, end_s=end_s) for span, end_s in zip(entries, ends_s, strict=True)]

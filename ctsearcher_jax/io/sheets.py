@@ -145,10 +145,25 @@ class Sheet:
         decimal_marks = {mark for mark in ".," if mark in clear} or {"."}
         for index in np.flatnonzero(doubtful):
             if {"," if "," in cells[index] else "."} != decimal_marks:
-                raise InputError(
-                    f"line {self.lines[index % len(self)]}: {cells[index]!r} may be thousands or a decimal. "
-                    "Save the numbers with one decimal mark and no thousands separator."
-                )
+                raise self._ambiguity(cells, index)
+
+    def _ambiguity(self, cells: Sequence[str], index: int) -> InputError:
+        return InputError(
+            f"line {self.lines[index % len(self)]}: {cells[index]!r} may be thousands or a decimal. "
+            "Save the numbers with one decimal mark and no thousands separator."
+        )
+
+    def _seconds(self, name: str, values: np.ndarray, time_unit: str) -> np.ndarray:
+        """Among whole milliseconds, which a tracker's always are, 1.250 may be a thousand and more."""
+        cells, per_second = self.cells[name], _PER_SECOND[self.units[name] or time_unit]
+        dotted = [index for index, cell in enumerate(cells) if "." in cell] if per_second > 1 else []
+        if (
+            dotted
+            and (len(dotted) < len(cells) or time_unit != "s")
+            and all(_THOUSANDS_OR_DECIMALS.fullmatch(cells[index]) for index in dotted)
+        ):
+            raise self._ambiguity(cells, dotted[0])
+        return values / per_second
 
     def numbers(
         self, *names: str, blank_is_nan: bool = False, time_unit: str = "s"
@@ -167,8 +182,10 @@ class Sheet:
                 with one_problem():
                     column, row = divmod(index, len(self))
                     values[index] = _number(cell, f"line {self.lines[row]}: {names[column]} is {given[index]!r}")
-        scales = [_PER_SECOND[self.units[name] or time_unit] if name.endswith("_s") else 1 for name in names]
-        return values.reshape(len(names), -1).T / scales
+        columns = zip(names, values.reshape(len(names), len(self)), strict=True)
+        return np.column_stack(
+            [self._seconds(name, each, time_unit) if name.endswith("_s") else each for name, each in columns]
+        )
 
 
 def _number(cell: str, description: str) -> float:
