@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import difflib
 import functools
+import re
 import sys
 import types
 import typing
@@ -17,6 +18,7 @@ from ctsearcher_jax.errors import InputError, located
 from ctsearcher_jax.sweep import Sweep
 
 Settings = TypeVar("Settings")
+_PLACES = re.compile(r"system\.|data\.(dir|scanpaths|volumes)$")  # Settings that change no result.
 
 
 class _Typed(str):
@@ -95,6 +97,8 @@ def load_sweep(preset: str, overrides: Mapping[str, str]) -> tuple[Sweep, dict[s
         # A run that the sweep keeps from pretraining stays so, whatever the others' number of steps.
         if "pretrain.steps" not in own and not load_config(run.preset, run.changes).pretrain.steps:
             configs[name] = dataclasses.replace(configs[name], pretrain=PretrainConfig())
+    if changed := [f"{key}={value}" for key, value in overrides.items() if not _PLACES.search(key)]:
+        sweep = dataclasses.replace(sweep, notes=[*sweep.notes, f"Changed for this sweep: {', '.join(changed)}."])
     return sweep, configs
 
 

@@ -67,3 +67,4 @@ class Sweep:
     runs: Mapping[str, Variation]  # By the name of their folder.
     tables: Sequence[Comparison | Simplification]
     protocol: str = "ct-searcher"
+    notes: Sequence[str] = ()  # For every caption.

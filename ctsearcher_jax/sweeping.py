@@ -69,6 +69,7 @@ def run_sweep(sweep: Sweep, configs: Mapping[str, Config], workdir: files.PathLi
     caveats = list(
         dict.fromkeys(each for name in configs for each in files.read_json(workdir / name / "run.json")["caveats"])
     )
+    caveats += sweep.notes
     is_release, tables = _is_release([case.name for case in dataset.cases], dataset.simulated), []
     for spec in sweep.tables:
         if isinstance(spec, Comparison):

@@ -152,3 +152,12 @@ def test_every_builder_has_its_citation_licence_and_instructions(builder, tmp_pa
         and info.redistribution_info.license
         and (builder.SIMULATED or builder.MANUAL_DOWNLOAD_INSTRUCTIONS)
     )
+
+
+def test_score_resamples_patients_where_the_table_names_them(tmp_path):
+    rows = [f"{name},1,{x},{x},1,0.2,P" for name, step in (("a", 1), ("b", 3)) for x in range(0, 3 * step, step)]
+    (tmp_path / "t.csv").write_text("\n".join(["name,subject,x,y,z,duration_s,patient", *rows]))
+    assert (
+        "1 recordings"
+        in ctsearcher("score", tmp_path / "t.csv", tmp_path / "t.csv", "--shape", "9,9,9", "--metrics", "sed")[0]
+    )

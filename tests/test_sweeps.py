@@ -27,7 +27,10 @@ def test_the_tables_sweep_trains_every_model_on_one_cache_and_resumes(release, t
     command = [*arguments(tmp_path, settings, "tables"), "--config.smoke"]
     main(command)
     tables, results = (tmp_path / "results.md").read_text(), json.loads((tmp_path / "results.json").read_text())
-    assert all(word in tables for word in ("Table 4", "PathGAN", "Reader 3", "simulated")) and "published" not in tables
+    assert (
+        all(word in tables for word in ("Table 4", "PathGAN", "Reader 3", "simulated", "train.steps=1"))
+        and "published" not in tables
+    )
     assert results["hat"]["model"]["scanmatch_duration"]["n"] == 0 < results["hat"]["model"]["scanmatch"]["n"]
     assert len(list(tmp_path.glob("cache/features/*"))) == 1
     stamps = {path: path.stat().st_mtime_ns for path in tmp_path.glob("*/scores.json")}

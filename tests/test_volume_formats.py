@@ -187,7 +187,9 @@ def test_a_folder_finds_volumes_of_any_format_by_name_and_refuses_a_double(hu, t
     ctsearcher("convert", tmp_path / "a", tmp_path / "more/b/b.nii.gz")
     for name in ("x/c.nii", "y/c.nii"):
         ctsearcher("convert", tmp_path / "a", tmp_path / name)
+    shutil.make_archive(tmp_path / "e", "zip", tmp_path / "a")
     folder = VolumeFolder(tmp_path)
+    assert folder.read("e").geometry.matches(folder.geometry("a"))
     assert folder.geometry("a").matches(folder.geometry("b")) and "d" not in folder
     with pytest.raises(InputError, match="same name"):
         folder.read("c")

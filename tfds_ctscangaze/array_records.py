@@ -5,14 +5,15 @@ import tempfile
 from collections.abc import Iterator
 from typing import Any
 
-from array_record.python import array_record_data_source, array_record_module
+from array_record.python import array_record_data_source
+from array_record.python.array_record_module import ArrayRecordWriter  # pyright: ignore[reportMissingImports]
 from etils.epath import Path
 from tensorflow_datasets.core import file_adapters
 
 
 def _write(path: Any, examples: Any) -> None:
     """TFDS's own choice, Brotli, would take most of a build's time."""
-    writer = array_record_module.ArrayRecordWriter(os.fspath(path), "group_size:1,zstd:1")
+    writer = ArrayRecordWriter(os.fspath(path), "group_size:1,zstd:1")
     for _, record in examples:
         writer.write(record)
     writer.close()

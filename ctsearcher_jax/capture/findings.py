@@ -35,7 +35,9 @@ class Finding:
 @functools.cache
 def _rules() -> dict[str, Any]:
     """A pattern matches from the start of a word, and ~ in it stands for up to four other words."""
-    rules = tomllib.loads(importlib.resources.files(__package__).joinpath("findings.toml").read_text("utf-8"))
+    rules = tomllib.loads(
+        importlib.resources.files("ctsearcher_jax.capture").joinpath("findings.toml").read_text("utf-8")
+    )
     gap = rf"\w*(?: (?!(?:{rules['grammar']['not_across']})\b)[\w.]+){{0,4}}? "
     for section in ("grammar", "findings", "locations"):
         rules[section] = {

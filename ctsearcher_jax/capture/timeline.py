@@ -10,6 +10,7 @@ from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
+from etils.epath import Path
 from tqdm import tqdm
 
 from ctsearcher_jax.capture import ocr
@@ -19,7 +20,7 @@ from ctsearcher_jax.cores import num_cores
 from ctsearcher_jax.errors import InputError, abridged, located
 from ctsearcher_jax.io.dicom import Series
 from ctsearcher_jax.io.locations import Location
-from ctsearcher_jax.io.sheets import Column, Sheet
+from ctsearcher_jax.io.sheets import Column, Sheet, write_csv
 
 _BATCH = 48
 _GIVE_UP_AFTER = 200  # Distinct pictures without one number.
@@ -172,9 +173,7 @@ def _entries(path: Location, catalogue: Catalogue) -> list[Span]:
     """A row without an image stands for a time when none was shown."""
     if not path.exists():
         raise InputError("there is no such file")
-    sheet = Sheet.read(
-        path, _LOG_COLUMNS | {"end_s": Column(is_time=True, required=False), "doubt": Column(required=False)}
-    )
+    sheet = Sheet.read(path, _LOG_COLUMNS | {"end_s": Column(is_time=True, required=False)})
     columns = [
         sheet.numbers(name, blank_is_nan=name != "time_s")[:, 0] if name in sheet.cells else np.full(len(sheet), np.nan)
         for name in ("time_s", "end_s", "series", "image")
@@ -205,16 +204,20 @@ def read_log(path: Location, catalogue: Catalogue) -> list[Span]:
     return [dataclasses.replace(span, end_s=end_s) for span, end_s in zip(entries, ends_s, strict=True)]
 
 
-REVIEW_HEADER = ("time_s", "end_s", "series", "image", "read_as_series", "read_as_image", "doubt")
-
-
-def review_rows(spans: Sequence[Span]) -> list[list[object]]:
-    """`series` and `image` are left for the user, so that a table fed back unchanged changes nothing."""
-    return [
+def write_review(path: Path, spans: Sequence[Span]) -> None:
+    """`series` and `image` are left for the user. A table in which they have filled in any stays as it is."""
+    if path.exists() and any(Sheet.read(path, _LOG_COLUMNS).text("image")):
+        return
+    header = ("time_s", "end_s", "series", "image", "read_as_series", "read_as_image", "doubt")
+    rows = [
         [round(each.start_s, 3), round(each.end_s, 3), None, None, each.series, each.image, each.doubt]
         for each in spans
         if each.doubt
     ]
+    if rows:
+        write_csv(path, header, rows)
+    else:
+        path.unlink(missing_ok=True)
 
 
 def corrected(spans: Sequence[Span], path: Location, catalogue: Catalogue) -> list[Span]:

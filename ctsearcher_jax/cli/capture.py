@@ -75,6 +75,6 @@ def add_commands(commands: Any) -> None:
     )
 
     names = parser.add_argument_group("names")
-    names.add_argument("--recording", type=number(int), metavar="N", help="(default: a number made from the gaze)")
+    names.add_argument("--recording", type=number(int), metavar="N", help="(default: a number made from the gaze file)")
     names.add_argument("--subject", default="1", help="the reader (default: 1)")
     names.add_argument("--patient", default="", metavar="LABEL", help="recordings with one label stay in one split")

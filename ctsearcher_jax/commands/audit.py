@@ -36,7 +36,12 @@ def run(source: str, out: str | None, json: bool, overwrite: bool, **settings: A
     if out and not overwrite:
         files.refuse_existing([Path(out) / "audit.json"])
     with errors.collecting() as problems:
-        sources = _sources(config)
+        try:
+            sources = _sources(config)
+        except errors.InputError as error:
+            if not problems:
+                raise
+            sources, problems = [], [*problems, str(error)]
     audit, strips, sheets = Audit(problems), [], []
 
     def write_sheet() -> None:

@@ -11,8 +11,9 @@ from ctsearcher_jax.errors import InputError, located
 from ctsearcher_jax.evaluation.behaviour import distributions, measure_groups
 from ctsearcher_jax.evaluation.tables import Table
 from ctsearcher_jax.evaluation.user_files import placed, space_of
-from ctsearcher_jax.io import VolumeFolder, read_scanpaths
-from ctsearcher_jax.io.names import recording_of
+from ctsearcher_jax.io import VolumeFolder
+from ctsearcher_jax.io.records import recordings_in
+from ctsearcher_jax.io.scanpaths import read_records
 from ctsearcher_jax.io.sheets import write_csv
 from ctsearcher_jax.metrics.behaviour import Mask
 
@@ -38,7 +39,9 @@ def run(
     if masks and not isinstance(space, VolumeFolder):
         raise InputError("--masks needs --volumes, to place the gaze on them")
     mask_folder = VolumeFolder(masks) if masks else None
-    groups = {path: placed(read_scanpaths(path), space, path) for path in scanpaths}
+    records = {path: read_records(path) for path in scanpaths}
+    groups = {path: placed([record.scanpath for record in each], space, path) for path, each in records.items()}
+    recording_of = recordings_in(record for each in records.values() for record in each)
 
     def mask_of(name: str) -> Mask | None:
         if not isinstance(space, VolumeFolder) or space.geometry(name).affine is None:

@@ -17,7 +17,6 @@ from ctsearcher_jax.capture.video import Rectangle, Video
 from ctsearcher_jax.errors import InputError, located
 from ctsearcher_jax.io.dicom import find_series
 from ctsearcher_jax.io.locations import location
-from ctsearcher_jax.io.sheets import write_csv
 
 _log = logging.getLogger(__name__)
 
@@ -93,7 +92,7 @@ def run(
     if video:
         ocr.require_tesseract()
     tracked, wording = read_gaze(location(gaze), degree_px, select), _compiled(pattern)
-    number = recording or int(files.digest(tracked.fixations.tobytes())[:7], 16)
+    number = recording or int(files.digest(location(gaze).read_bytes(), select)[:7], 16)
     destination = Destination(Path(out).expanduser(), number, subject, patient)
     if not (overwrite or corrections):
         files.refuse_existing([destination.summary])
@@ -113,9 +112,8 @@ def run(
             _log.info("The video has sound. To transcribe it, add --audio %s.", video)
     else:
         spans = timeline.read_log(location(slice_log or ""), catalogue)
-    # A review table that is there may hold the user's work.
-    if (doubtful := timeline.review_rows(spans)) and not (review := destination.folder / "review.csv").exists():
-        write_csv(review, timeline.REVIEW_HEADER, doubtful)
+    with located(review := destination.folder / "review.csv"):
+        timeline.write_review(review, spans)
     mapped = map_gaze(fixations, spans, catalogue, viewport, offset)
     if audio:
         utterances = speech.transcribe(location(audio), whisper, offset if audio_offset is None else audio_offset)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ctsearcher_jax.data.cases import SPLITS
 from ctsearcher_jax.data.sources import Source, flipped
 from ctsearcher_jax.data.splits import divided_recordings
 from ctsearcher_jax.errors import InputError
@@ -102,6 +103,8 @@ class Audit:
             self.warnings.append(f"duplicate volumes: {', '.join(each.name for each in group)} have the same voxels")
         for recording, splits in divided_recordings(seen, copies.values()).items():
             self.warnings.append(f"recording {recording} is on both sides of the given split: {', '.join(splits)}")
+        if 0 < len({source.recording for source in seen}) < len(SPLITS):
+            self.warnings.append("a build needs three recordings: one each for training, validation and test")
         if total and (inside.max() - inside[0]) / total > 0.05:
             best = (inside >= inside.max() - 0.01 * total).argmax()  # The fewest flips that do about as well.
             self.warnings.append(

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from ctsearcher_jax.errors import InputError, abridged, located
 from ctsearcher_jax.evaluation.scoring import Comparison
-from ctsearcher_jax.io import VolumeFolder, read_scanpaths
-from ctsearcher_jax.io.names import recording_of
+from ctsearcher_jax.io import VolumeFolder
+from ctsearcher_jax.io.records import recordings_in
+from ctsearcher_jax.io.scanpaths import read_records
 from ctsearcher_jax.scanpath import Scanpath, by_name
 from ctsearcher_jax.volume import Geometry
 
@@ -34,7 +35,9 @@ class Matched:
 
 def match_files(truth: str, predicted: str, space: VolumeFolder | Geometry, between_readers: bool) -> Matched:
     """With `between_readers`, `predicted` only names the volumes, and each reader is predicted by the others."""
-    truths, predictions = by_name(read_scanpaths(truth)), by_name(read_scanpaths(predicted))
+    records = read_records(truth), read_records(predicted)
+    truths, predictions = (by_name(record.scanpath for record in each) for each in records)
+    recording_of = recordings_in(records[0])
     if not (names := sorted(truths.keys() & predictions.keys())):
         raise InputError(
             f"no name is in both files. {truth} has {abridged(truths, 3)}; {predicted} has {abridged(predictions, 3)}."
@@ -56,6 +59,8 @@ def match_files(truth: str, predicted: str, space: VolumeFolder | Geometry, betw
         for side, names in unmatched.items()
         if names
     ]
+    if any(record.simulated for each in records for record in each):
+        notes.append("These scanpaths are simulated, or from a model of simulated data.")
     if outside := sum(path.num_outside for each in comparisons for path in (*each.truths, *(each.predictions or ()))):
         notes.append(
             f"{outside} fixations lie up to a voxel outside their volume: "

@@ -16,7 +16,7 @@ from jaxtyping import Float
 from ctsearcher_jax.cores import map_on_cores
 from ctsearcher_jax.errors import InputError, abridged, located
 from ctsearcher_jax.io import images, itk
-from ctsearcher_jax.io.locations import Location, entries
+from ctsearcher_jax.io.locations import Location, entries, parent_of
 from ctsearcher_jax.volume import LPS_TO_RAS, Geometry
 
 _MAX_DEPTH = 4  # Of folders below the one given. Scanners write patient/study/series.
@@ -99,7 +99,7 @@ class _Slice:
 
     def pixels(self) -> np.ndarray:
         """Rows by columns, rescaled, and with higher values brighter."""
-        from pydicom.pixels import pixel_array
+        from pydicom.pixels.utils import pixel_array
 
         header = self.header
         with _opened(self.path) as file:
@@ -156,7 +156,7 @@ class Series:
         if len(slices) > 1:
             steps_mm = np.diff(origins @ normal)
             if steps_mm.min() < 1e-3:
-                twins = " and ".join(each.path.name for each in slices[steps_mm.argmin() :][:2])
+                twins = " and ".join(each.path.name for each in slices[int(steps_mm.argmin()) :][:2])
                 raise InputError(f"{twins} lie at one position, as in a 4D series. Give each phase its own folder.")
             _refuse_gaps(slices, steps_mm)
             # With a tilted gantry this is not along the normal, and the affine has a shear.
@@ -227,7 +227,7 @@ def _open(path: Location) -> Series | _Slice:
         raise InputError("this DICOM file is neither a slice of a volume nor a radiograph")
     if single.frame is None:
         return single
-    return next(each for each in find_series(path.parent, 0) if each._unordered[0].series == single.series)
+    return next(each for each in find_series(parent_of(path), 0) if each._unordered[0].series == single.series)
 
 
 def read_geometry(path: Location) -> Geometry:

@@ -19,6 +19,10 @@ def location(path: PathLike | Location) -> Location:
     return path if isinstance(path, zipfile.Path) else Path(path).expanduser()
 
 
+def parent_of(path: Location) -> Location:
+    return path.parent  # pyright: ignore[reportReturnType]
+
+
 def is_zip(path: Location) -> bool:
     return isinstance(path, Path) and path.suffix.lower() == ".zip"
 

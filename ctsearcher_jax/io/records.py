@@ -1,7 +1,9 @@
 """A scanpath with what its file says about it."""
 
 import dataclasses
+from collections.abc import Callable, Iterable
 
+from ctsearcher_jax.io.names import recording_of
 from ctsearcher_jax.scanpath import Scanpath
 
 
@@ -13,3 +15,9 @@ class Record:
     report: str = ""
     findings: tuple[str, ...] = ()
     simulated: bool = False
+
+
+def recordings_in(records: Iterable[Record]) -> Callable[[str], str]:
+    """From a volume's name to its recording: what the records say, or else what the name does."""
+    given = {record.scanpath.name: record.recording for record in records if record.recording}
+    return lambda name: given.get(name) or recording_of(name)

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 
 from ctsearcher_jax.errors import InputError
-from ctsearcher_jax.io.locations import Location, entries, is_zip, location, stamps
+from ctsearcher_jax.io.locations import Location, entries, is_zip, location, parent_of, stamps
 from ctsearcher_jax.io.records import Record
 from ctsearcher_jax.io.scanpaths import read_records
 from ctsearcher_jax.io.volumes import VolumeFolder, levels_of
@@ -27,7 +27,7 @@ class Release:
                 raise InputError(f"both {found[0]} and {found[1]} hold scanpaths. Name one with --scanpaths.")
             if found:
                 # Without zip files beside it, cts/ is the only place to look, and masks/ cannot be taken for it.
-                unzipped = found[0].parent / VOLUMES
+                unzipped = parent_of(found[0]) / VOLUMES
                 alone = unzipped.is_dir() and not any(map(is_zip, entries(folder)))
                 return cls(found[0], VolumeFolder(unzipped) if alone else volumes)
         raise InputError(
@@ -40,7 +40,7 @@ class Release:
 
     @functools.cached_property
     def findings(self) -> dict[str, Location]:
-        folder = self.gaze.parent / FINDINGS
+        folder = parent_of(self.gaze) / FINDINGS
         return {each.stem: each for each in entries(folder) if each.suffix.lower() == ".csv"} if folder.is_dir() else {}
 
     def stamps(self) -> list[tuple[str, int, int]]:

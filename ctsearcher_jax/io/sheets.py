@@ -143,7 +143,7 @@ class Sheet:
         doubtful = [bool(_THOUSANDS_OR_DECIMALS.fullmatch(cell.strip())) for cell in cells]
         clear = "".join(cell for cell, doubt in zip(cells, doubtful, strict=True) if not doubt)
         decimal_marks = {mark for mark in ".," if mark in clear} or {"."}
-        for index in np.flatnonzero(doubtful):
+        for index in np.flatnonzero(doubtful).tolist():
             if {"," if "," in cells[index] else "."} != decimal_marks:
                 raise self._ambiguity(cells, index)
 

@@ -38,7 +38,8 @@ def read_volume(path: PathLike | Location) -> Volume:
     """Reads a file, or a folder of DICOM files, as it is stored, with its slope and intercept applied."""
     path = location(path)
     with located(path):
-        return Volume.on(*_format_of(path).read_voxels(path)[::-1], name_of(path))
+        voxels, geometry = _format_of(path).read_voxels(path)
+        return Volume.on(geometry, voxels, name_of(path))
 
 
 def levels_of(folder: Location) -> Iterator[list[Location]]:
@@ -60,11 +61,14 @@ class VolumeFolder:
         if not (self.folder.is_dir() or (is_zip(self.folder) and self.folder.exists())):
             raise InputError(f"the folder {folder} does not exist")
         self._levels, self._found = levels_of(self.folder), dict[str, list[Location]]()
+        self._archives: dict[str, list[Location]] = {}
         self.geometry = functools.cache(lambda name: read_geometry(self.path(name)))
 
     def _search_deeper(self) -> bool:
         if (level := next(self._levels, None)) is None:
+            self._found = self._archives | self._found  # Last of all, a zip file may be a DICOM series.
             return False
+        self._archives |= {volume_name(each.name): [each] for each in level if is_zip(each)}
         named: dict[str, list[Location]] = {}
         for each in level:
             if not is_zip(each) and (is_volume_file(each.name) or (each.is_dir() and not _holds_namesake(each))):

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 from ctsearcher_jax.errors import InputError, located, one_problem
-from ctsearcher_jax.io.locations import Location
+from ctsearcher_jax.io.locations import Location, parent_of
 from ctsearcher_jax.io.names import subject_name
 from ctsearcher_jax.io.sheets import Column, Sheet
 from ctsearcher_jax.io.volumes import levels_of
@@ -53,7 +53,7 @@ def _reflacx_rows(metadata: Location) -> Sheet:
 def _reflacx_file(metadata: Location, reading: str) -> Location:
     if not reading.replace("_", "").replace("-", "").isalnum():
         raise InputError(f"{metadata}: the id {reading!r} is not a folder's name, and may point outside the data")
-    return metadata.parent / reading / "fixations.csv"
+    return parent_of(metadata) / reading / "fixations.csv"
 
 
 def read_reflacx(metadata: Location) -> list[XrayReading]:
@@ -70,7 +70,7 @@ def read_reflacx(metadata: Location) -> list[XrayReading]:
 
 def read_egd(master_sheet: Location) -> list[XrayReading]:
     """Leaves out calibration images, fixations that the tracker marks as invalid, and those off the image."""
-    images, path = _sheet(master_sheet, "dicom_id", "patient_id", *_PADS), master_sheet.parent / "fixations.csv"
+    images, path = _sheet(master_sheet, "dicom_id", "patient_id", *_PADS), parent_of(master_sheet) / "fixations.csv"
     with located(master_sheet):
         known = dict(
             zip(
@@ -116,7 +116,7 @@ def gaze_files(folder: Location) -> list[Location]:
     for index in _indices(folder):
         is_egd = index.name == "master_sheet.csv"
         readings = [] if is_egd else _reflacx_rows(index).text("id")
-        paths += [index, *[index.parent / "fixations.csv"] * is_egd, *(_reflacx_file(index, id) for id in readings)]
+        paths += [index, *[parent_of(index) / "fixations.csv"] * is_egd, *(_reflacx_file(index, id) for id in readings)]
     return [path for path in paths if path.exists()]
 
 

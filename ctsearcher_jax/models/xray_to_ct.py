@@ -64,7 +64,7 @@ class XrayToCt(nnx.Module):
         x = activated(self.middle(x) + self.whole(resize(x, (4, 4)).ravel()))
         for layer, skip in zip(reversed(self.up), reversed(skips), strict=True):
             x = activated(layer(jnp.concatenate([skip, doubled(x, 2)], axis=-1)))
-        return self.mean.get_value() + self.depths(x).swapaxes(1, 2)
+        return self.depths(x).swapaxes(1, 2) + self.mean.get_value()
 
 
 def as_volume(cube: Float[np.ndarray, "x y z"], name: str) -> Volume:

@@ -34,7 +34,7 @@ Cube = Float[np.ndarray, "x y z"]
 def _example(cube: Cube, rng: np.random.Generator | None = None) -> tuple[np.ndarray, Cube]:
     size, cube = len(cube), cube.astype(np.float32)
     if rng is not None:
-        left, right, bottom, top = rng.integers(0, _MAX_CROP * size + 1, 4)
+        left, right, bottom, top = rng.integers(0, int(_MAX_CROP * size) + 1, 4)
         cube = resize(cube[left : size - right, :, bottom : size - top], cube.shape)
     return network_input(radiograph(cube), size), cube
 
@@ -50,7 +50,7 @@ def fit(cubes: Sequence[Cube], steps: int, seed: int) -> XrayToCt:
     """Minimises the absolute error."""
     cache_compiled_programs()
     network, rng = XrayToCt(len(cubes[0]), Init(seed, compute_dtype("auto"))), np.random.default_rng(seed)
-    network.mean.set_value(sum(cube.astype(np.float32) for cube in cubes) / len(cubes))
+    network.mean.set_value(np.asarray(sum(cube.astype(np.float32) for cube in cubes) / len(cubes), np.float32))
     graph, parameters, rest = nnx.split(network, nnx.Param, ...)
     optimiser = optax.adamw(learning_rate_schedule(_STAGE, steps))
 

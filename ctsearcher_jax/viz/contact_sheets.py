@@ -33,7 +33,7 @@ def strip(volume: Volume, scanpaths: Sequence[Scanpath]) -> Image.Image:
     visited, visits = np.unique(levels, return_counts=True)
     tiles = [_tile(ras.voxels[:, ras.geometry.shape[1] // 2, :, 0], shares[:, ::2], "coronal")]
     for part in np.array_split(np.arange(len(visited)), min(_SLICES, len(visited)))[::-1]:
-        level = visited[part[visits[part].argmax()]]
+        level = int(visited[part[visits[part].argmax()]])
         label = f"slice {volume.geometry.stored_slice(level)}"
         tiles.append(_tile(ras.voxels[:, :, level, 0], shares[levels == level, :2], label))
     picture = Image.new("RGB", ((1 + _SLICES) * _TILE, _LABEL + _TILE))
