@@ -51,7 +51,7 @@ def test_every_form_of_gaze_gives_the_same_fixations(tmp_path):
         np.testing.assert_allclose(read_gaze(folder / path.name).fixations, expected)
     write_tobii(tmp_path / "raw.tsv", GAZE, raw=True)
     detected = read_gaze(folder / "raw.tsv")
-    assert detected.were_detected
+    assert detected.sampled_s == 0.92
     np.testing.assert_allclose(detected.fixations, expected, atol=0.021)
     other = (
         write_tobii(tmp_path / "other.tsv", GAZE[:1], names=("Recording2", "Reader")).read_bytes().split(b"\n", 1)[1]
@@ -72,11 +72,24 @@ def test_every_form_of_gaze_gives_the_same_fixations(tmp_path):
         ("S: 3 I: 12 (12/40)", (3, 12)),
         ("l: 512 (512/600)", (None, 512)),
         ("3 41/90", (3, 41)),
+        ("Se: 2 I: 45.0 Im: 8 5.0 mm", (2, 8)),
+        ("Se: 2 1.25 mm 3 I: 45 lm: 497120", (2, 49)),
         ("Private^Name", None),
     ],
 )
 def test_overlays_of_several_viewers_are_understood(text, numbers):
-    assert ocr.parse(text) == numbers
+    assert ocr.parse(text, totals=[120]) == numbers
+
+
+def test_noisy_samples_give_their_fixations_or_a_refusal(rng, tmp_path):
+    path, centres = epath.Path(tmp_path / "raw.csv"), np.column_stack([100 * np.arange(1, 11), [300, 500] * 5])
+    for rate in (60, 300):
+        samples = np.column_stack([np.arange(5 * rate) / rate, rng.normal(centres.repeat(rate // 2, 0), 12)])
+        np.savetxt(path, samples, delimiter=",", header="time_s,x,y", comments="")
+        fixations = read_gaze(path).fixations
+        assert fixations[:, 1].sum() > 3.8 and np.abs(fixations[:, 2:] - centres).max() < 10
+    with pytest.raises(InputError, match="steady enough"):
+        read_gaze(path, degree_px=2)
 
 
 def test_a_picture_that_returns_keeps_its_number_within_bounded_memory(rng, monkeypatch):
@@ -162,6 +175,8 @@ def test_each_mistake_says_what_to_do(square_study, rng, tmp_path, monkeypatch):
     assert "no image number could be read in --region" in wrong_region and "Private" not in wrong_region
     assert "within the video's 960x540" in refused_command(*options, "--region", "0,1000,200,40")
     assert "Set --offset" in refused_command(*options, "--offset", 60)
+    assert "within the video's" in refused_command(*options, "--viewport", "420,0,1080,1080")
+    assert "may be misplaced" in ctsearcher(*options, "--viewport", "210,0,750,540", "--out", tmp_path / "shifted")[1]
     assert "Check --viewport" in refused_command(*options, "--viewport", "0,0,5,5")
     for path in square_study.glob("7-*"):
         path.unlink()
@@ -200,6 +215,7 @@ def test_a_dictated_reading_of_a_real_series_is_captured_builds_and_trains(real_
         "openai/whisper-base",
     )
     table = rows(out, "fixations.csv")
+    assert summary(out)["picture_match"] > 0.9
     assert len(gaze) > 100 and share_recovered(table, gaze, shown, viewer) >= 0.99
     assert [row["finding"] for row in rows(out, "findings.csv")] == ["mass"]
     assert 8.5 < min(float(row["start_s"]) for row in table if "mass" in row["speech"]) < 10.5

@@ -155,6 +155,7 @@ BAD_VOLUMES = [
     (lambda folder, hu: write_series(folder, hu, [0, 0, 3, 3, 6, 6, 9]), "lie at one position"),
     (cut_slice(-30), "2-0: the file is truncated"),
     (cut_slice(-30, compressed=True), "2-0: the file is truncated"),
+    (cut_slice(0), "2-0 is empty"),
     (cut_slice(400), "2-0: the file is truncated"),
     (nifti_claiming((8, 8, 8, 3)), "three axes"),
     (nifti_claiming((8000, 8000, 8000)), "over the limit"),

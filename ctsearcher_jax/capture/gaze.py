@@ -25,7 +25,8 @@ _COLUMNS = {
 }
 _SAMPLE_INTERVALS_S = (2e-4, 0.15)  # Trackers run at 10 to 2,000 Hz.
 _MAX_VELOCITY_DEG_S, _MIN_DURATION_MS = 30.0, 60  # Tobii's defaults for I-VT.
-_VELOCITY_WINDOW_S, _MAX_GAP_S = 0.02, 0.075
+_REACHES_S, _MAX_GAP_S = (0.01, 0.015, 0.02, 0.03, 0.04, 0.05), 0.075
+_LEAST_FIXATED = 0.4  # Of the time that raw samples cover. People fixate for about nine tenths of it.
 
 
 def _one_recording(sheet: Sheet, wanted: str | None) -> Sheet:
@@ -75,31 +76,46 @@ def _tobii_events(sheet: Sheet, times_s: np.ndarray, points: np.ndarray) -> Fixa
     return fixations
 
 
-def detect_fixations(times_s: np.ndarray, points: Float[np.ndarray, "n 2"], degree_px: float) -> Fixations:
-    """I-VT, by pymovements. Gaps of up to 75 ms are bridged, and velocity is taken over at least 20 ms."""
+def _velocities(times_s: np.ndarray, points: Float[np.ndarray, "n 2"], reach: int) -> Float[np.ndarray, "n 2"]:
+    """Between the means of the `reach` samples before each one, and of those after it."""
+    sums, places = (
+        np.cumsum(
+            np.pad(np.column_stack([times_s - times_s[0], points]), ((reach + 1, reach), (0, 0)), "edge"), axis=0
+        ),
+        np.arange(len(points)),
+    )
+    change = sums[places + 2 * reach + 1] - sums[places + reach + 1] - sums[places + reach] + sums[places]
+    return change[:, 1:] / np.maximum(change[:, :1], 1e-9)
+
+
+def detect_fixations(
+    times_s: np.ndarray, points: Float[np.ndarray, "n 2"], degree_px: float
+) -> tuple[Fixations, float]:
+    """I-VT, by pymovements, and the seconds of samples. Velocity is taken over as long a time as the noise needs."""
     ivt = require_extra("pymovements.events", "capture").ivt
     seen = np.isfinite(points).all(axis=1)
     times_s, points = times_s[seen], points[seen]
-    if len(times_s) < 3:
-        return np.zeros((0, 4))
-    interval = float(np.median(np.diff(np.unique(times_s))))
-    reach, fixations = max(round(_VELOCITY_WINDOW_S / interval / 2), 1), []
+    if len(np.unique(times_s)) < 3:
+        return np.zeros((0, 4)), 0.0
+    interval, fixations = float(np.median(np.diff(np.unique(times_s)))), []
+    for reach in sorted({max(round(seconds / interval), 1) for seconds in _REACHES_S}):
+        if np.median(np.hypot(*_velocities(times_s, points / degree_px, reach).T)) < _MAX_VELOCITY_DEG_S / 3:
+            break
     edges = [0, *(1 + np.flatnonzero(np.diff(times_s) > max(_MAX_GAP_S, 1.5 * interval))), len(times_s)]
     for stretch in itertools.starmap(np.arange, itertools.pairwise(edges)):
-        before, after = (np.clip(stretch + shift, stretch[0], stretch[-1]) for shift in (-reach, reach))
-        velocities = (points[after] - points[before]) / np.maximum(times_s[after] - times_s[before], 1e-9)[:, None]
+        velocities = _velocities(times_s[stretch], points[stretch], reach)  # pyright: ignore[reportPossiblyUnboundVariable]
         least = max(round(_MIN_DURATION_MS / 1000 / interval) - 1, 1)  # In samples, from the first to the last.
         events = ivt(velocities / degree_px, stretch, least, _MAX_VELOCITY_DEG_S).frame
         for first, last in zip(events["onset"], events["offset"], strict=True):
             duration = times_s[last] - times_s[first] + interval
             fixations.append([times_s[first], duration, *np.median(points[first : last + 1], axis=0)])
-    return np.reshape(fixations, (-1, 4))
+    return np.reshape(fixations, (-1, 4)), round(len(times_s) * interval, 3)
 
 
 @dataclasses.dataclass(frozen=True)
 class Gaze:
     fixations: Fixations
-    were_detected: bool  # By us, in raw samples.
+    sampled_s: float | None  # Of the raw samples that we detected them in.
 
 
 def read_gaze(path: Location, degree_px: float = 40.0, select: str | None = None) -> Gaze:
@@ -122,9 +138,16 @@ def read_gaze(path: Location, degree_px: float = 40.0, select: str | None = None
             fixations = _tobii_events(sheet, times_s, points) if has_durations else np.zeros((0, 4))
         # Under Tobii's Raw filter, each sample is a "fixation" of its own.
         are_samples = not has_durations or (is_tobii and len(fixations) > 2 and np.median(fixations[:, 1]) < 0.045)
-        fixations = detect_fixations(times_s, points, degree_px) if are_samples else fixations
+        if np.nanpercentile(np.abs(np.append(points, 0)), 95) < 2 and np.isfinite(points).any():
+            raise InputError("its x and y look like shares of the screen. Give them in pixels.")
+        fixations, sampled_s = detect_fixations(times_s, points, degree_px) if are_samples else (fixations, None)
+        if sampled_s and fixations[:, 1].sum() < _LEAST_FIXATED * sampled_s:
+            raise InputError(
+                f"only {fixations[:, 1].sum():.1f} of its {sampled_s:.1f} s of samples are steady enough. "
+                "Check --degree-px, or raise it to allow more noise."
+            )
         if not len(fixations):
-            raise InputError("it holds no fixation" + ". For noisy samples, raise --degree-px." * bool(are_samples))
+            raise InputError("it holds no fixation")
         if not (fixations[:, 1] >= 0).all() or np.median(fixations[:, 1]) > MAX_MEDIAN_DURATION_S:
             raise InputError("its durations are negative, or not seconds. Give the unit, as in duration_ms.")
-    return Gaze(fixations, bool(are_samples))
+    return Gaze(fixations, sampled_s)

@@ -34,10 +34,17 @@ class Mapped:
     dropped: dict[str, dict[int, float]]  # For each reason, the seconds of each fixation.
 
 
+def picture_box(viewport: Rectangle, geometry: Geometry) -> tuple[Float[np.ndarray, "2"], Float[np.ndarray, "2"]]:
+    """Its corner and size. It is taken to fill the viewport as far as its own proportions allow, centred."""
+    extent_mm, room = geometry.shape[:2] * geometry.spacing[:2], np.array(viewport[2:])
+    size = extent_mm * (room / extent_mm).min()
+    return viewport[:2] + (room - size) / 2, size
+
+
 def to_voxels(point: Float[np.ndarray, "2"], viewport: Rectangle, geometry: Geometry) -> Float[np.ndarray, "2"] | None:
-    """The image is taken to fill the viewport as far as its own proportions allow, centred. None is off the image."""
-    extent_mm, corner, size = geometry.shape[:2] * geometry.spacing[:2], np.array(viewport[:2]), np.array(viewport[2:])
-    shares = 0.5 + (point - corner - size / 2) / (extent_mm * (size / extent_mm).min())
+    """None is off the image."""
+    corner, size = picture_box(viewport, geometry)
+    shares = (point - corner) / size
     return shares * geometry.shape[:2] - 0.5 if ((shares >= 0) & (shares < 1)).all() else None
 
 

@@ -3,14 +3,16 @@
 import collections
 import dataclasses
 import io
+import math
 import os
 import re
 import shutil
 import subprocess
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
-from PIL import Image, ImageOps
+from jaxtyping import Float
+from PIL import Image, ImageFilter, ImageOps
 
 from ctsearcher_jax.capture.video import Crop
 from ctsearcher_jax.errors import InputError
@@ -18,10 +20,18 @@ from ctsearcher_jax.errors import InputError
 Numbers = tuple[int | None, int]  # The series, if the overlay shows one, and the image.
 # A picture is read at these heights of a line in pixels, until two readings agree.
 _LINE_HEIGHTS = (30, 22, 44, 17, 37)
-_NUMBER = r"(\d{1,7})(?![\da-z])"
+_NUMBER = r"(\d{1,7})(?![\da-z]|[.,]\d)"
 # Tesseract takes S for 5, and I for l or 1.
 _SERIES = re.compile(rf"(?<![a-z\d])(?:s|[s5$]e(?:r|ries)?)(?: ?(?:no|number))?[\W_]*{_NUMBER}")
-_IMAGE = re.compile(rf"(?:m(?:g|age)?|slice|instance|(?<![a-z])[il1|!](?= ?:))(?: ?(?:no|number))?[\W_]*{_NUMBER}")
+# "I:" is also how scanners mark an inferior position, so it counts only where no fuller label does.
+_IMAGES = [
+    re.compile(rf"(?:{label})(?: ?(?:no|number))?[\W_]*{_NUMBER}")
+    for label in (
+        "(?<![\\dcm ])m(?:g|age)?|(?<![\\d.])1mg?|\\bmg|image|instance",
+        "slice",
+        "(?<![a-z\\d])[il1|!](?= ?:)",
+    )
+]
 
 
 def require_tesseract() -> str:
@@ -33,7 +43,7 @@ def require_tesseract() -> str:
     return program
 
 
-def parse(text: str, pattern: re.Pattern[str] | None = None) -> Numbers | None:
+def parse(text: str, pattern: re.Pattern[str] | None = None, totals: Collection[int] = ()) -> Numbers | None:
     """By the labels, such as "Ser: 2 Img: 14". Without any, the first of two numbers is the series."""
     if pattern is not None:
         found = match.groupdict() if (match := pattern.search(text)) else {}
@@ -41,20 +51,40 @@ def parse(text: str, pattern: re.Pattern[str] | None = None) -> Numbers | None:
             int(digits) if (digits := found.get(name) or "").isdecimal() else None for name in ("series", "image")
         )
         return None if image is None else (series, image)
-    text = re.sub(r"\s*/\s*\d+", "", text.lower())  # 14/186 is image 14.
-    if image := _IMAGE.search(text):
+    for total in (total for total in totals if total > 9):  # The stroke in 14/186 is easily taken for a digit.
+        text = re.sub(rf"(?<![\d/])(\d{{1,{len(str(total))}}})[17]{total}\b(?!.*/)", rf"\1/{total}", text)
+    text = re.sub(r"\s*/\s*\d+", "", text.lower())
+    if image := next(filter(None, (label.search(text) for label in _IMAGES)), None):
         series = _SERIES.search(text[: image.start()] + " " + text[image.end() :])
         return series and int(series[1]), int(image[1])
     numbers = [int(each) for each in re.findall(rf"(?<![\da-z]){_NUMBER}", text)]
     return (numbers[0], numbers[1]) if len(numbers) > 1 else (None, numbers[0]) if numbers else None
 
 
+def _is_plain(crop: Crop) -> bool:
+    return bool((np.abs(crop - np.median(crop)) < 12).mean() > 0.6)
+
+
+def _ink(crop: Crop) -> Float[np.ndarray, "rows columns"]:
+    """How much of each pixel is text. Over anatomy, text is what is thin and about the brightest."""
+    pixels = crop.astype(np.float32)
+    if _is_plain(crop):
+        offsets = pixels - np.median(crop)
+        ink = np.maximum(offsets if offsets.max() >= -offsets.min() else -offsets, 0)
+        return ink / max(float(ink.max()), 32)
+    background = np.asarray(
+        Image.fromarray(crop).filter(ImageFilter.MinFilter(5)).filter(ImageFilter.MaxFilter(5)), np.float32
+    )
+    brightness = np.median(pixels.ravel()[np.argsort(background - pixels, axis=None)[:30]])
+    return np.clip(1.2 * (pixels - background) / np.maximum(brightness - background, 40) - 0.2, 0, 1)
+
+
 def _page(crop: Crop, line_height: int) -> Image.Image:
     """Dark text on white, at a size that Tesseract knows."""
-    offsets = crop.astype(np.float32) - np.median(crop)
-    ink = np.maximum(offsets if offsets.max() >= -offsets.min() else -offsets, 0)
-    ink /= max(float(ink.max()), 32)
-    edges = np.flatnonzero(np.diff((ink > 0.5).any(axis=1), prepend=False, append=False))
+    ink = _ink(crop)
+    edges = np.flatnonzero(
+        np.diff((inked := (ink > 0.5).sum(axis=1)) > 0.12 * inked.max(), prepend=False, append=False)
+    )
     scale = np.clip(line_height / max(np.diff(edges)[::2], default=line_height), 0.25, 5)
     page = Image.fromarray((255 * (1 - ink)).astype(np.uint8))
     size = max(round(page.width * scale), 1), max(round(page.height * scale), 1)
@@ -78,33 +108,36 @@ def _texts(crops: Sequence[Crop], line_height: int) -> list[str]:
 @dataclasses.dataclass(frozen=True)
 class Reading:
     numbers: Numbers | None  # What most readings gave.
-    is_confirmed: bool  # By a second reading.
-    is_unanimous: bool
+    is_confirmed: bool  # By further readings.
+    is_certain: bool  # All readings agree, and the text is on a plain ground.
 
 
 def read_numbers(
-    crops: Sequence[Crop], is_allowed: Callable[[Numbers], bool], pattern: re.Pattern[str] | None = None
+    crops: Sequence[Crop], understand: Callable[[str], Numbers | None], is_allowed: Callable[[Numbers], bool]
 ) -> list[Reading]:
     """A reading that the DICOM series allow wins over any that they do not."""
     votes = [collections.Counter[Numbers | None]() for _ in crops]
 
-    def best(counts: collections.Counter[Numbers | None]) -> Reading:
+    def best(index: int) -> Reading:
+        counts = votes[index]
         ranked = sorted(filter(None, counts), key=lambda each: (is_allowed(each) and counts[each] > 1, counts[each]))
         rivals = [counts[each] for each in ranked[:-1] if is_allowed(each)]
+        is_plain = _is_plain(crops[index])
+        needed = 1 + max([1, *rivals]) if is_plain else math.inf if rivals else 4  # Anatomy can look like a stroke.
         return Reading(
             ranked[-1] if ranked else None,
-            bool(ranked) and counts[ranked[-1]] > max([1, *rivals]),
-            len(counts) == 1,
+            bool(ranked) and counts[ranked[-1]] >= needed,
+            len(counts) == 1 and is_plain,
         )
 
     pending = list(range(len(crops)))
     for line_height in _LINE_HEIGHTS:
         for index, text in zip(pending, _texts([crops[each] for each in pending], line_height), strict=True):
-            votes[index][parse(text, pattern)] += 1
-        readings = {index: best(votes[index]) for index in pending}
+            votes[index][understand(text)] += 1
+        readings = {index: best(index) for index in pending}
         settled = {
             at for at, each in readings.items() if each.numbers and each.is_confirmed and is_allowed(each.numbers)
         }
         if not (pending := [index for index in pending if index not in settled]):
             break
-    return list(map(best, votes))
+    return list(map(best, range(len(crops))))

@@ -101,6 +101,7 @@ def _read_changes(
 ) -> tuple[list[float], list[Reading]]:
     """When the region changed, with the video's end, and what it then showed. Reading overlaps with decoding."""
     pictures, times_s, shown, end_s = Pictures(), [], [], 0.0
+    understand = functools.partial(ocr.parse, pattern=pattern, totals={len(each) for each in catalogue.series.values()})
     batch: list[Crop] = []
     running: collections.deque[Future[list[Reading]]] = collections.deque()
     readings: list[Reading] = []
@@ -108,7 +109,7 @@ def _read_changes(
     def submit(most_waiting: int) -> None:
         if batch:
             running.append(
-                pool.submit(ocr.read_numbers, batch[:], lambda each: catalogue.slice_of(*each) is not None, pattern)
+                pool.submit(ocr.read_numbers, batch[:], understand, lambda each: catalogue.slice_of(*each) is not None)
             )
             batch.clear()
         while len(running) > most_waiting:
@@ -144,7 +145,7 @@ def _doubt(readings: Sequence[Reading], index: int, catalogue: Catalogue) -> str
         return "the readings disagree"
     around = [each.numbers[1] for each in readings[max(index - 1, 0) : index + 2] if each.numbers]
     is_spike = len(around) == 3 and abs(around[0] - around[2]) <= 2 and abs(around[1] - around[0]) > 4
-    return "it is far from both neighbours" if is_spike and not reading.is_unanimous else ""
+    return "it is far from both neighbours" if is_spike and not reading.is_certain else ""
 
 
 def read_video(video: Video, region: Rectangle, catalogue: Catalogue, pattern: re.Pattern[str] | None) -> list[Span]:
@@ -153,20 +154,26 @@ def read_video(video: Video, region: Rectangle, catalogue: Catalogue, pattern: r
     for index, ((start_s, end_s), reading) in enumerate(zip(itertools.pairwise(times_s), readings, strict=True)):
         series, image = reading.numbers or (None, None)
         spans.append(Span(start_s, end_s, catalogue.completed(series), image, _doubt(readings, index, catalogue)))
-        if series is not None and reading.is_unanimous:
+        if series is not None and reading.is_certain:
             shown_s[series] += end_s - start_s  # pyright: ignore[reportArgumentType]
     catalogue.refuse_unknown([series for series, seconds in shown_s.most_common() if seconds >= _MISSING_SERIES_S])
-    if not (images := [span.image for span in spans if span.image is not None]):
+    if all(span.image is None for span in spans):
         raise InputError(
             "no image number could be read in --region. Give LEFT,TOP,WIDTH,HEIGHT, in the video's pixels, "
             "of a box around the series and image numbers. For other wording, see --pattern."
         )
-    if 2 * sum(span.doubt.startswith("the DICOM") for span in spans) > len(images):
-        raise InputError(
-            f"most numbers in --region (images {min(images)} to {max(images)}) are not in the DICOM folder, where "
-            f"{catalogue.describe()}. Check that the region holds both numbers whole, and see --numbering."
-        )
     return _merged(spans)
+
+
+def refuse_mostly_doubtful(spans: Sequence[Span], catalogue: Catalogue, review: Path) -> None:
+    read = [span for span in spans if span.image is not None]
+    if 2 * len(doubtful := [span for span in read if span.doubt]) > len(read):
+        examples = dict.fromkeys(f"series {span.series} image {span.image}" for span in doubtful)
+        raise InputError(
+            f"most numbers in --region are doubtful, such as {abridged(examples, 3)}; {catalogue.describe()}. "
+            f"Check that the region holds both numbers whole, on a plain ground, and see --numbering. "
+            f"Or fill in {review}."
+        )
 
 
 def _entries(path: Location, catalogue: Catalogue) -> list[Span]:

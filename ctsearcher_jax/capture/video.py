@@ -2,11 +2,13 @@
 
 import contextlib
 import dataclasses
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from jaxtyping import UInt8
+from PIL import Image
 
 from ctsearcher_jax.errors import InputError, require_extra
 from ctsearcher_jax.io.locations import Location
@@ -45,6 +47,17 @@ class Video:
             stream = container.streams.video[0]
             duration_s = container.duration and container.duration / 1e6
             return cls(path, (stream.width, stream.height), duration_s, bool(container.streams.audio))
+
+    def picture_at(self, time_s: float) -> Image.Image:
+        """In grey."""
+        with opened(self.path) as container:
+            time_s += (container.start_time or 0) / 1e6
+            container.seek(int(time_s * 1e6))
+            frames = container.decode(video=0)
+            shown = next(frames)
+            for frame in itertools.takewhile(lambda each: each.time <= time_s, frames):
+                shown = frame
+            return shown.to_image().convert("L")
 
     def crops(self, region: Rectangle) -> Iterator[tuple[float, float, Crop]]:
         """Each frame's own time from the start of the file, its nominal duration, and the region's brightness."""

@@ -33,7 +33,11 @@ def add_commands(commands: Any) -> None:
     gaze.add_argument("--gaze", required=True, metavar="FILE", help="a Tobii Pro Lab export, or a plain table")
     gaze.add_argument("--viewport", required=True, help="where the slices were drawn", **box)
     gaze.add_argument(
-        "--offset", type=float, default=0.0, metavar="S", help="the tracker's time at the video's or log's 0"
+        "--offset",
+        type=float,
+        default=0.0,
+        metavar="S",
+        help="the tracker's time at the video's or log's 0 (default: 0)",
     )
     gaze.add_argument("--screen", type=numbers(float, 2), metavar="W,H", help="the screen's size, if not the video's")
     gaze.add_argument(

@@ -10,6 +10,7 @@ from etils.epath import Path
 
 from ctsearcher_jax import files
 from ctsearcher_jax.capture import ocr, speech, timeline
+from ctsearcher_jax.capture.framing import POOR_MATCH, picture_match
 from ctsearcher_jax.capture.gaze import Gaze, read_gaze
 from ctsearcher_jax.capture.mapping import Mapped, map_gaze, require_overlap
 from ctsearcher_jax.capture.output import Destination
@@ -37,8 +38,7 @@ def _summary(gaze: Gaze, mapped: Mapped, spans: Sequence[timeline.Span]) -> dict
 
     kept = tally(len({each.fixation for each in mapped.pieces}), sum(each.duration_s for each in mapped.pieces))
     return {
-        "recorded": tally(len(gaze.fixations), gaze.fixations[:, 1].sum())
-        | {"detected_in_samples": gaze.were_detected},
+        "recorded": tally(len(gaze.fixations), gaze.fixations[:, 1].sum()) | {"seconds_of_raw_samples": gaze.sampled_s},
         "kept": kept | {"after_dividing_among_slices": len(mapped.pieces)},
         "dropped": {reason: tally(len(parts), sum(parts.values())) for reason, parts in mapped.dropped.items()},
         "doubtful_stretches": sum(bool(span.doubt) for span in spans),
@@ -47,6 +47,8 @@ def _summary(gaze: Gaze, mapped: Mapped, spans: Sequence[timeline.Span]) -> dict
 
 def _tell(summary: dict[str, Any], destination: Destination) -> None:
     _log.info("Recorded: %(fixations)d fixations, %(seconds).1f s.", summary["recorded"])
+    if sampled_s := summary["recorded"]["seconds_of_raw_samples"]:
+        _log.info("They were detected in %.1f s of raw samples.", sampled_s)
     _log.info(
         "Kept: %(fixations)d, %(seconds).1f s; %(after_dividing_among_slices)d on single slices.", summary["kept"]
     )
@@ -57,6 +59,13 @@ def _tell(summary: dict[str, Any], destination: Destination) -> None:
     if count := summary["doubtful_stretches"]:
         review = destination.folder / "review.csv"
         _log.info("%d stretches are doubtful. Fill in %s, and run again with --corrections on it.", count, review)
+    if summary["picture_match"] is not None and summary["picture_match"] < POOR_MATCH:
+        _log.warning(
+            "Warning: the picture in --viewport matches the DICOM slices only %.2f out of 1, "
+            "so the gaze may be misplaced. "
+            "Check LEFT,TOP,WIDTH,HEIGHT, and that the viewer was not zoomed, panned or flipped.",
+            summary["picture_match"],
+        )
     _log.info("Wrote %s. Check it with: ctsearcher audit %s --out audit", destination.folder, destination.dataset)
 
 
@@ -105,6 +114,13 @@ def run(
     if video and region:
         source = Video.open(location(video))
         require_overlap(fixations, 0, source.duration_s or np.inf, offset)
+        if not all(
+            0 < start + size / 2 < edge
+            for start, size, edge in zip(viewport[:2], viewport[2:], source.size, strict=True)
+        ):
+            raise InputError(
+                f"--viewport is LEFT,TOP,WIDTH,HEIGHT within the video's {source.size[0]}x{source.size[1]}"
+            )
         fixations = fixations * (1, 1, *np.divide(source.size, screen or source.size))
         spans = timeline.read_video(source, region, catalogue, wording)
         spans = timeline.corrected(spans, location(corrections), catalogue) if corrections else spans
@@ -114,11 +130,13 @@ def run(
         spans = timeline.read_log(location(slice_log or ""), catalogue)
     with located(review := destination.folder / "review.csv"):
         timeline.write_review(review, spans)
+    timeline.refuse_mostly_doubtful(spans, catalogue, review)
     mapped = map_gaze(fixations, spans, catalogue, viewport, offset)
     if audio:
         utterances = speech.transcribe(location(audio), whisper, offset if audio_offset is None else audio_offset)
     elif not transcript and (earlier := destination.folder / "transcript.csv").exists():
         utterances = speech.read_transcript(earlier)
     summary = _summary(tracked, mapped, spans)
+    summary["picture_match"] = picture_match(Video.open(location(video)), spans, catalogue, viewport) if video else None
     destination.write(mapped, catalogue.series, utterances, summary)
     _tell(summary, destination)

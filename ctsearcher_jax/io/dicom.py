@@ -16,7 +16,7 @@ from jaxtyping import Float
 from ctsearcher_jax.cores import map_on_cores
 from ctsearcher_jax.errors import InputError, abridged, located
 from ctsearcher_jax.io import images, itk
-from ctsearcher_jax.io.locations import Location, entries, parent_of
+from ctsearcher_jax.io.locations import Location, entries, parent_of, size_of
 from ctsearcher_jax.volume import LPS_TO_RAS, Geometry
 
 _MAX_DEPTH = 4  # Of folders below the one given. Scanners write patient/study/series.
@@ -136,8 +136,11 @@ class Series:
     def number(self) -> int | None:
         return self._unordered[0].series[1]
 
+    def __len__(self) -> int:
+        return len(self._unordered)
+
     def __str__(self) -> str:
-        return f"series {self.number} ({len(self._unordered)} slices, such as {self._unordered[0].path.name})"
+        return f"series {self.number} ({len(self)} slices, such as {self._unordered[0].path.name})"
 
     @functools.cached_property
     def _placed(self) -> tuple[list[_Slice], Geometry]:
@@ -180,6 +183,9 @@ class Series:
         """Of each slice in turn."""
         return [each.number for each in self._placed[0]]
 
+    def pixels(self, index: int) -> Float[np.ndarray, "rows columns"]:
+        return self._placed[0][index].pixels()
+
     def voxels(self) -> Float[np.ndarray, "x y z"]:
         slices, geometry = self._placed
         voxels = np.empty(geometry.shape[::-1], np.float32)
@@ -203,10 +209,20 @@ def _files(folder: Location, depth: int) -> Iterator[Location]:
             yield from _files(each, depth - 1)
 
 
+def _ending(path: Location) -> str:
+    return path.suffix if path.suffix[1:].isalpha() else ""  # Many files are named by their UID.
+
+
 def find_series(folder: Location, depth: int = _MAX_DEPTH) -> list[Series]:
     """Files that are no slice of a volume are passed over, and so are second copies of a slice."""
+    kinds = {path: is_dicom(path) for path in _files(folder, depth)}
+    endings = {_ending(path) for path, found in kinds.items() if found}
+    for path in (
+        path for path, found in kinds.items() if not found and _ending(path) in endings and size_of(path) < 132
+    ):
+        raise InputError(f"{path.name} is empty, and may be a slice whose copy failed. Copy it again, or remove it.")
     with warnings.catch_warnings(action="ignore"):
-        headers = [_Slice.read(path) for path in _files(folder, depth) if is_dicom(path)]
+        headers = [_Slice.read(path) for path, found in kinds.items() if found]
     distinct = {(each.uid, each.frame.tobytes()): each for each in headers if each and each.frame is not None}
     slices = sorted(distinct.values(), key=lambda each: (each.series[1] or 0, each.series[0]))
     return [Series(list(group)) for _, group in itertools.groupby(slices, lambda each: each.series)]

@@ -75,7 +75,7 @@ def _find_header(text: str, columns: Columns) -> tuple[str, int, list[str]]:
 
 
 def _expected(columns: Columns) -> str:
-    return f"The columns are {', '.join(name for name, column in columns.items() if column.required)}."
+    return f"The columns must be {', '.join(name for name, column in columns.items() if column.required)}."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -103,7 +103,8 @@ class Sheet:
             if found:
                 places[name], units[name] = found[0]
             elif column.required:
-                raise InputError(f"there is no column {name}. {_expected(columns)}")
+                in_mm = f" Give {name} as a voxel's index, not in millimetres." * (f"{name}mm" in keys)
+                raise InputError(f"there is no column {name}. {_expected(columns)}{in_mm}")
         last = max(place for name, place in places.items() if columns[name].required)
         pick, reader, rows, lines = operator.itemgetter(*places.values()), _rows(text, separator), [], []
         for row in itertools.islice(reader, header_row + 1, None):
@@ -173,7 +174,7 @@ class Sheet:
         if (joined := "\0".join(cells)).count(",") or "\N{MINUS SIGN}" in joined:
             self._refuse_ambiguous_marks(cells)
             cells = joined.replace(",", ".").replace("\N{MINUS SIGN}", "-").split("\0")
-        cells = [cell.strip() or "nan" for cell in cells] if blank_is_nan else cells
+        cells = ["nan" if cell.strip() in ("", ".", "NA") else cell for cell in cells] if blank_is_nan else cells
         try:
             values = np.fromiter(map(float, cells), float, len(cells))
         except ValueError:
