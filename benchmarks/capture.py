@@ -1,8 +1,8 @@
 """`ctsearcher capture` on 1080p recordings, as a whole process, and its accuracy with several fonts.
 
-    python benchmarks/capture.py DICOM_FOLDER [FONT.ttf:SIZE ...]
+    python benchmarks/capture.py [DICOM_FOLDER FONT.ttf:SIZE ...]
 
-Without fonts, it times 1 and 5 minutes of scrolling through the series and through a generated one of 300 slices.
+Without arguments, it times 1 and 5 minutes of scrolling through a generated series of 300 slices.
 """
 
 import csv
@@ -48,6 +48,5 @@ with tempfile.TemporaryDirectory() as generated:
     else:
         rng = np.random.default_rng(0)
         write_series(Path(generated), Phantom.random(rng).hounsfield((512, 384, 300), rng))
-        rows = [measure(Viewer(sys.argv[1], (1920, 1080)), seconds) for seconds in (60, 300)]
-        rows.append(measure(Viewer(generated, (1920, 1080)), 300))
+        rows = [measure(Viewer(generated, (1920, 1080)), seconds) for seconds in (60, 300)]
 print_table(["Font", "Slices", "Video, s", "Seconds", "Peak GB", "Fixations right"], rows)

@@ -64,12 +64,14 @@ def test_the_latest_and_the_best_checkpoint_are_kept(tiny, tmp_path):
             "train.learning_rate": 0.3,
             "train.warmup_share": 0.99,
             "train.validations": 6,
+            "system.profile_steps": 1,
             "evaluation.protocols": "standard",
         },
     )
     losses = logged(run, "validation_loss")
     best = min(losses, key=losses.get)
     assert best < 6 and {path.name for path in (run / "checkpoints/train").iterdir()} == {str(best), "6"}
+    assert len(list(run.glob("tensorboard/train/plugins/profile/*/*.xplane.pb"))) == 1
 
 
 def test_score_reproduces_a_run_s_table_from_its_predictions(tiny_run, tmp_path):
