@@ -316,6 +316,12 @@ class Config:
     evaluation: EvaluationConfig = EvaluationConfig()
     system: SystemConfig = SystemConfig()
 
+    @property
+    def stages(self) -> dict[str, StageConfig]:
+        """Those that are not skipped, in order."""
+        stages = {"pretrain": self.pretrain, "train": self.train, "reinforce": self.reinforce}
+        return {name: stage for name, stage in stages.items() if stage.steps or stage.epochs}
+
 
 @dataclasses.dataclass(frozen=True)
 class BehaviourSettings:

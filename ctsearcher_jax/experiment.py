@@ -6,7 +6,7 @@ Each part leaves its result in the workdir, and is skipped if that is there.
 import contextlib
 import dataclasses
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import jax.numpy as jnp
 from etils.epath import Path
@@ -15,9 +15,9 @@ from flax import nnx
 from ctsearcher_jax import files, hosts, settings
 from ctsearcher_jax import workdir as workdirs
 from ctsearcher_jax.card import MODEL_FOLDER, ModelCard, is_saved
-from ctsearcher_jax.config import RANDOM_WEIGHTS, Config, StageConfig
+from ctsearcher_jax.config import RANDOM_WEIGHTS, Config
 from ctsearcher_jax.data import Dataset
-from ctsearcher_jax.data.datasets import open_dataset, source_stamps
+from ctsearcher_jax.data.datasets import open_dataset
 from ctsearcher_jax.data.inputs import input_loaders
 from ctsearcher_jax.data.splits import cross_validation_folds
 from ctsearcher_jax.encoders import Encoder, build_encoder, load_encoder
@@ -25,12 +25,12 @@ from ctsearcher_jax.errors import InputError, located
 from ctsearcher_jax.evaluation.experiment import Evaluation, ModelRow, Tables, shuffled, summarise
 from ctsearcher_jax.evaluation.statistics import ScoreTable
 from ctsearcher_jax.io import read_scanpaths, write_scanpaths
-from ctsearcher_jax.metrics.protocols import Framed, find_protocol
+from ctsearcher_jax.metrics.protocols import find_protocol
 from ctsearcher_jax.models import Init, Model, build_model, state
+from ctsearcher_jax.preflight import check_data, check_experiment
 from ctsearcher_jax.runtime import cache_compiled_programs, compute_dtype
 from ctsearcher_jax.scanpath import Scanpath
 from ctsearcher_jax.training.loop import Stage, train_stage
-from ctsearcher_jax.training.mesh import Layout
 from ctsearcher_jax.training.reinforcement import self_critical
 from ctsearcher_jax.training.run import Run, load_run
 from ctsearcher_jax.training.step import Learner
@@ -38,40 +38,6 @@ from ctsearcher_jax.viz.report import result_tables, write_report
 
 _LIKELIHOOD = "model_likelihood"  # The row, and the folder, of the model before any reinforcement.
 _log = logging.getLogger(__name__)
-
-
-def _stages(config: Config) -> dict[str, StageConfig]:
-    stages = {"pretrain": config.pretrain, "train": config.train, "reinforce": config.reinforce}
-    return {name: stage for name, stage in stages.items() if stage.steps or stage.epochs}
-
-
-def check_experiment(config: Config, workdir: Path) -> None:
-    """Finds the mistakes that show before anything is written."""
-    workdirs.check_config(workdir, config)
-    source_stamps(config.data, "data")
-    if not _stages(config):
-        raise InputError("there is nothing to train: set config.train.epochs or config.train.steps")
-    if "pretrain" in _stages(config):
-        try:
-            source_stamps(config.pretrain.data, "pretrain.data")
-        except InputError as error:
-            switch = "steps" if config.pretrain.steps else "epochs"
-            raise InputError(
-                f"there is no pretraining data. To go without, pass --config.pretrain.{switch}=0. {error}"
-            ) from None
-    for stage in _stages(config).values():
-        Layout.of(config.system, stage.batch_size)
-    if not config.evaluation.protocols:
-        raise InputError("config.evaluation.protocols is empty")
-    for protocol in config.evaluation.protocols:
-        find_protocol(protocol)
-    if config.encoder.trainable and config.encoder.input_shape is None:
-        raise InputError(
-            "a trainable encoder needs volumes of one size: set config.encoder.input_shape, such as 512,512,192"
-        )
-    for other in config.evaluation.compare_with:
-        if not (Path(other) / "results.json").exists():
-            raise InputError(f"config.evaluation.compare_with names {other}, which is not a finished run")
 
 
 def _fold_folders(workdir: Path, config: Config) -> list[Path]:
@@ -98,10 +64,6 @@ class _Experiment:
     dataset: Dataset
     pretraining_dataset: Dataset | None
     start: Run | None
-
-    @property
-    def is_simulated(self) -> bool:
-        return self.dataset.simulated
 
     @property
     def seen_before(self) -> set[str]:
@@ -138,9 +100,9 @@ class _Experiment:
             _take_weights(model, self.start, readers)
         learner = Learner(model, encoder if config.encoder.trainable else None)
         seen = tuple(sorted(self.seen_before | {case.volume_digest for case in dataset.train + dataset.validation}))
-        settings = encoder.config, config.model, readers, config.precision, config.evaluation.temperature
-        card = ModelCard(*settings, self.caveats, seen, self.is_simulated)
-        for name, stage in _stages(config).items():
+        described = encoder.config, config.model, readers, config.precision, config.evaluation.temperature
+        card = ModelCard(*described, self.caveats, seen, self.dataset.simulated)
+        for name, stage in config.stages.items():
             # Pretraining sees no fold's data, so the folds share it, and it knows none of their readers.
             pretraining = self.pretraining_dataset if name == "pretrain" else None
             data, data_config = (pretraining, config.pretrain.data) if pretraining else (dataset, config.data)
@@ -174,7 +136,7 @@ class _Experiment:
         rows["shuffled_volume"] = shuffled(rows["model"], dataset)
         tables, predictions = Evaluation(dataset, self.config.evaluation, self.config.seed).run(rows)
         if hosts.is_lead():
-            write_scanpaths(folder / "predictions.csv", predictions, self.is_simulated)
+            write_scanpaths(folder / "predictions.csv", predictions, self.dataset.simulated)
             files.write_json(
                 folder / "scores.json",
                 {
@@ -201,7 +163,7 @@ class _Experiment:
 
         groups = {"model": [scanpath for folder in folds for scanpath in predictions(folder)]}
         if self.workdir not in folds:
-            write_scanpaths(self.workdir / "predictions.csv", groups["model"], self.is_simulated)
+            write_scanpaths(self.workdir / "predictions.csv", groups["model"], self.dataset.simulated)
         for other in map(Path, self.config.evaluation.compare_with):
             groups[f"run {other.name}"] = predictions(other)
             if {scanpath.name for scanpath in groups[f"run {other.name}"]} != cases.keys():
@@ -229,7 +191,7 @@ def run_experiment(config: Config, workdir: files.PathLike) -> None:
         workdirs.check_config(workdir, config)  # Another run may have claimed it meanwhile.
         cache = Path(config.system.cache_dir).expanduser() if config.system.cache_dir else workdir / "cache"
         datasets = {"data": open_dataset(config.data, "data", cache)}
-        if "pretrain" in _stages(config):
+        if "pretrain" in config.stages:
             datasets["pretrain.data"] = open_dataset(config.pretrain.data, "pretrain.data", cache)
         experiment = _Experiment(
             config, workdir, cache, encoder, datasets["data"], datasets.get("pretrain.data"), start
@@ -238,14 +200,7 @@ def run_experiment(config: Config, workdir: files.PathLike) -> None:
         if config.evaluation.folds:
             parts = cross_validation_folds(experiment.dataset, config.evaluation.folds, config.data.split_seed)
             folds = dict(zip(_fold_folders(workdir, config), parts, strict=True))
-        for protocol in config.evaluation.protocols:  # One that does not suit the data fails now, not after training.
-            Framed.of(experiment.dataset.test[0].scanpaths, find_protocol(protocol))
-        readers = {scanpath.subject for case in experiment.dataset.cases for scanpath in case.scanpaths}
-        if (group := set(config.reinforce.first_group)) and not (config.model.knows_readers and group < readers):
-            raise InputError(
-                "config.reinforce.first_group needs a model that knows readers, and must name some of them"
-            )
-        _refuse_leak(experiment.seen_before, list(folds.values()))
+        check_data(config, list(folds.values()), experiment.seen_before)
 
         digests = {key: dataset.digest() for key, dataset in datasets.items()}
         digests["encoder.weights"] = state.digest(encoder)
@@ -262,14 +217,6 @@ def run_experiment(config: Config, workdir: files.PathLike) -> None:
             experiment.report(folds, provenance)
         hosts.wait_until((workdir / "results.json").exists)
     _log.info("Finished: %s", workdir / "report.html")
-
-
-def _refuse_leak(seen: set[str], folds: Sequence[Dataset]) -> None:
-    if leaked := [case.name for fold in folds for case in fold.test if case.volume_digest in seen]:
-        raise InputError(
-            f"the test volume {leaked[0]} is also in config.pretrain.data, or in the data of config.start_from. "
-            "Test on other volumes."
-        )
 
 
 def _take_weights(model: Model, start: Run, readers: tuple[str, ...]) -> None:

@@ -148,14 +148,12 @@ class Scanpath:
         """The gaze that goes with `Volume.to_ras`."""
         return self.from_ras(self.ras_positions_vox, self.durations_s, self.grid.ras, self.name, self.subject)
 
-    def moved_to(self, geometry: Geometry) -> "Scanpath":
-        """The same places in the patient, on another grid."""
-        ras = self.to_ras()
-        positions = geometry.positions_from_world(ras.positions_mm)
-        positions = (
-            np.clip(positions, -0.5, np.subtract(geometry.shape, 0.5)) if geometry is self.grid.even else positions
-        )
-        return Scanpath(np.column_stack([positions, self.durations_s]), geometry, self.name, self.subject)
+    def evened(self) -> "Scanpath":
+        """The gaze that goes with `Volume.evened`."""
+        if (even := self.grid.even) is self.grid:
+            return self
+        positions = np.clip(even.positions_from_world(self.positions_mm), -0.5, np.subtract(even.shape, 0.5))
+        return Scanpath(np.column_stack([positions, self.durations_s]), even, self.name, self.subject)
 
     def on(self, geometry: Geometry) -> "Scanpath":
         return dataclasses.replace(self, geometry=geometry)

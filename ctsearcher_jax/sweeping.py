@@ -14,9 +14,10 @@ from ctsearcher_jax.data.datasets import open_dataset
 from ctsearcher_jax.data.sources import release_sources
 from ctsearcher_jax.errors import InputError, located
 from ctsearcher_jax.evaluation.comparisons import comparison_table, estimates_of, simplification_tables
-from ctsearcher_jax.experiment import check_experiment, read_scores, run_experiment
+from ctsearcher_jax.experiment import read_scores, run_experiment
 from ctsearcher_jax.io.names import recording_of
 from ctsearcher_jax.io.release import Release
+from ctsearcher_jax.preflight import check_experiment
 from ctsearcher_jax.scanpath import Scanpath
 from ctsearcher_jax.sweep import Comparison, Sweep
 from ctsearcher_jax.viz.pages import Section, render

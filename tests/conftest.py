@@ -2,6 +2,8 @@ import os
 
 # Keeps JAX and Google's libraries from looking for cloud machines. Subprocesses inherit it.
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
+# Most tests spend their time compiling small programs.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true")
 os.environ.update(TPU_SKIP_MDS_QUERY="1", NO_GCE_CHECK="true", TF_CPP_MIN_LOG_LEVEL="2")
 
 from pathlib import Path

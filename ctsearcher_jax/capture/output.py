@@ -68,7 +68,7 @@ class Destination:
                 seen = Scanpath(
                     np.array([(*each.position_vox, each.duration_s) for each in pieces]), geometry, name, self.subject
                 )
-                moved = seen if geometry.even is geometry else seen.moved_to(geometry.even)
+                moved = seen.evened()
                 scanpath = dataclasses.replace(moved, fixations=moved.fixations.round(6))
                 self._add_volume(name, series[number], others)
                 records.append(Record(scanpath, self.patient, "", report, tuple(map(str, findings))))

@@ -23,7 +23,7 @@ def _moved(records: Sequence[Record], volume: Volume, name: str) -> list[Record]
     if not (own := [each for each in records if each.scanpath.name == volume.name]):
         names = {each.scanpath.name for each in records}
         raise InputError(f"no scanpath is named {volume.name}. The names are {abridged(sorted(names))}.")
-    moved = (each.scanpath.on(volume.geometry).moved_to(volume.geometry.even) for each in own)
+    moved = (each.scanpath.on(volume.geometry).evened() for each in own)
     return [
         dataclasses.replace(record, scanpath=dataclasses.replace(scanpath, name=name))
         for record, scanpath in zip(own, moved, strict=True)

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from jaxtyping import Float, Int
 
+from ctsearcher_jax.models.voxel_maps import bin_of_voxel, first_voxel_of
 from ctsearcher_jax.resample import gaussian_matrix, per_axis_product
 from ctsearcher_jax.scanpath import Scanpath
 from ctsearcher_jax.volume import Geometry
@@ -23,7 +24,7 @@ def likelihood_bins(geometry: Geometry) -> tuple[int, int, int]:
 
 def _bins_of(scanpath: Scanpath, bins: Sequence[int]) -> Int[np.ndarray, "n 3"]:
     grid = scanpath.grid.ras
-    return (2 * grid.nearest_voxels(scanpath.ras_positions_vox) + 1) * bins // (2 * np.array(grid.shape))
+    return bin_of_voxel(grid.nearest_voxels(scanpath.ras_positions_vox), np.array(grid.shape), np.array(bins))
 
 
 def _overlaps(edges: Float[np.ndarray, "edges"], cells: int) -> Float[np.ndarray, "intervals cells"]:
@@ -62,7 +63,7 @@ class SpatialPrior:
         """A bin holds whole voxels, as it does for a model, so bins can differ in size."""
         matrices = []
         for size, count, cells in zip(scanpath.grid.ras.shape, self.bins, self.masses.shape, strict=True):
-            matrices.append(_overlaps(np.ceil(np.arange(count + 1) * size / count - 0.5) / size, cells))
+            matrices.append(_overlaps(first_voxel_of(np.arange(count + 1), size, count) / size, cells))
         return np.log(per_axis_product(self.masses, matrices)[tuple(_bins_of(scanpath, self.bins).T)])
 
     def sample_fractions(self, count: int, rng: np.random.Generator) -> Float[np.ndarray, "n 3"]:

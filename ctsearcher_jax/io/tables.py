@@ -1,6 +1,8 @@
 """Scanpath tables: one row per fixation."""
 
 import collections
+import functools
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -71,8 +73,8 @@ def write_table(path: PathLike, records: Sequence[Record]) -> None:
     """Adds RAS world coordinates if every scanpath has an affine, and the optional columns that are in use."""
     scanpaths = [record.scanpath for record in records]
     in_patient = all(each.geometry is not None and each.geometry.affine is not None for each in scanpaths)
-    seen: collections.Counter[tuple[str, str]] = collections.Counter()
-    readings = [seen.update([(each.name, each.subject)]) or seen[each.name, each.subject] for each in scanpaths]
+    counters = collections.defaultdict(functools.partial(itertools.count, 1))
+    readings = [next(counters[each.name, each.subject]) for each in scanpaths]
     on_each_row = {
         "reading": readings if max(readings, default=1) > 1 else [],
         "recording": [record.recording for record in records],

@@ -116,7 +116,11 @@ def gaze_files(folder: Location) -> list[Location]:
     for index in _indices(folder):
         is_egd = index.name == "master_sheet.csv"
         readings = [] if is_egd else _reflacx_rows(index).text("id")
-        paths += [index, *[parent_of(index) / "fixations.csv"] * is_egd, *(_reflacx_file(index, id) for id in readings)]
+        paths += [
+            index,
+            *[parent_of(index) / "fixations.csv"] * is_egd,
+            *(_reflacx_file(index, each) for each in readings),
+        ]
     return [path for path in paths if path.exists()]
 
 

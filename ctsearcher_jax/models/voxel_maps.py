@@ -5,6 +5,7 @@ has a closed form. So no voxel map is ever built, and one compiled program serve
 """
 
 import itertools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -22,10 +23,15 @@ def bins_of_positions(
     positions_vox: Float[Array, "*rows 3"], shape: Int[Array, "3"], bins: Grid
 ) -> Int[Array, "*rows 3"]:
     """The bin that holds the centre of each position's voxel, in exact arithmetic."""
-    return (2 * nearest_voxels(positions_vox, shape) + 1) * jnp.array(bins) // (2 * shape)
+    return bin_of_voxel(nearest_voxels(positions_vox, shape), shape, jnp.array(bins))
 
 
-def first_voxel_of(bin_index: Int[Array, "..."], size: Int[Array, "..."], bins: Array | int) -> Int[Array, "..."]:
+def bin_of_voxel(voxel: Int[Any, "..."], size: Any, bins: Any) -> Int[Any, "..."]:
+    """Like `first_voxel_of`, it takes NumPy's arrays too, so that the prior's bins are the models'."""
+    return (2 * voxel + 1) * bins // (2 * size)
+
+
+def first_voxel_of(bin_index: Int[Any, "..."], size: Any, bins: Any) -> Int[Any, "..."]:
     return (2 * size * bin_index + bins - 1) // (2 * bins)
 
 
