@@ -24,7 +24,8 @@ _GAZEFORMER = SMOKE_TRANSFORMER | {
 SMALL = {
     "pathgan": {"model.width": 48, "model.layers": 1, "model.discriminator_widths": (16, 16), "model.l2_weight": 5.0},
     "hat": SMOKE_TRANSFORMER | {"encoder.fine_grid": (16, 16, 16), "model.cells": (4, 4, 4), "model.prefixes": 2},
-    "gazeformer": _GAZEFORMER | {"model.rate_scales": (1.0, 1.0)},
+    # One step that is wrongly taken for padding ends its path, so it needs longer.
+    "gazeformer": _GAZEFORMER | {"model.rate_scales": (1.0, 1.0), "train.steps": 400},
     "gazeformer_isp": _GAZEFORMER
     | {"model.cells": (6, 6, 6), "model.reader_width": 16, "model.maps": 2}
     | {"reinforce.steps": 6, "reinforce.batch_size": 4, "reinforce.samples": 2, "reinforce.validations": 1},

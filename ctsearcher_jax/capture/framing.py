@@ -30,7 +30,9 @@ def picture_match(video: Video, spans: Sequence[Span], catalogue: Catalogue, vie
             shown = video.picture_at((span.start_s + span.end_s) / 2).crop((*corner, *(corner + size)))
             pictures = shown, Image.fromarray(series.pixels(level).astype(np.float32))
             scores.append(
-                _explained(*(np.ravel(each.resize((_SIDE, _SIDE), Image.Resampling.NEAREST)) for each in pictures))
+                _explained(
+                    *(np.asarray(each.resize((_SIDE, _SIDE), Image.Resampling.NEAREST)).ravel() for each in pictures)
+                )
             )
         if len(scores) == _FRAMES:
             break

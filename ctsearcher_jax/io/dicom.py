@@ -120,7 +120,7 @@ def _refuse_gaps(slices: Sequence[_Slice], steps_mm: Float[np.ndarray, "steps"])
     jumps = np.abs(np.diff([each.number or 0 for each in slices]))
     padded = np.pad(steps_mm, 1, constant_values=np.inf)
     is_long = steps_mm > 1.5 * np.minimum(padded[:-2], padded[2:])
-    for index in np.flatnonzero(is_long & ((jumps > jumps.min()) | (jumps.max() == 0))):
+    for index in np.flatnonzero(is_long & ((jumps > jumps.min()) | (jumps.max() == 0))).tolist():
         below, above = slices[index : index + 2]
         raise InputError(
             f"a slice is missing between instances {below.number} and {above.number} ({below.path.name} and "
