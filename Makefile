@@ -11,7 +11,7 @@ install: .venv/.installed
 	touch $@
 
 .venv/.dev: requirements-dev.txt .venv/.installed
-	$(BIN)/pip install --quiet -r requirements.txt -r requirements-dev.txt
+	$(BIN)/pip install --quiet --no-compile -r requirements.txt -r requirements-dev.txt
 	touch $@
 
 dev: .venv/.dev

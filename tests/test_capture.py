@@ -92,6 +92,13 @@ def test_noisy_samples_give_their_fixations_or_a_refusal(rng, tmp_path):
         read_gaze(path, degree_px=2)
 
 
+def test_a_misread_picture_takes_the_number_of_those_that_it_looks_like(rng):
+    first, second = 200 * rng.integers(0, 2, (2, 8, 30), np.uint8)
+    crops = [each + rng.integers(0, 30, (8, 30), np.uint8) for each in (first, first, first, second, second)]
+    readings = [ocr.Reading((2, image), True, True) for image in (1, 1, 7, 7, 7)]
+    assert [each.numbers[1] for each in ocr.reconciled(readings, dict(enumerate(crops)))] == [1, 1, 1, 7, 7]
+
+
 def test_a_picture_that_returns_keeps_its_number_within_bounded_memory(rng, monkeypatch):
     monkeypatch.setattr("ctsearcher_jax.capture.video._MOST_REMEMBERED", 4)
     crops, pictures = 200 * rng.integers(0, 2, (6, 8, 30), np.uint8), Pictures()
@@ -120,7 +127,7 @@ def test_a_slice_log_divides_fixations_and_accounts_for_every_second(study, tmp_
     ]
     # The image is 24 mm square, so it fills the middle 100 pixels of the viewport.
     options += ["--viewport", "50,100,200,100", "--recording", 3]
-    assert "do not overlap" in refused_command("capture", *options, "--offset", 100)
+    assert all("do not overlap" in refused_command("capture", *options, "--offset", each) for each in (0, 100))
     ctsearcher("capture", *options, "--offset", 10)
     even, uneven = read_scanpaths(tmp_path / "out/mds_report.json")
     np.testing.assert_allclose(even.fixations, [[7.5, 2.5, 0, 0.15], [7.5, 2.5, 1, 0.05], [12.3, 0.7, 1, 0.05]])
@@ -189,10 +196,10 @@ def test_each_mistake_says_what_to_do(square_study, rng, tmp_path, monkeypatch):
 
 @needs_tesseract
 def test_a_dictated_reading_of_a_real_series_is_captured_builds_and_trains(real_data, study, tiny, rng, tmp_path):
-    font = Path("/usr/share/fonts/truetype/liberation/LiberationSans-Regular.ttf")
+    font = Path("/usr/share/fonts/truetype/liberation/LiberationSerif-Regular.ttf")
     if not (shutil.which("espeak-ng") and font.exists() and os.environ.get("CTSEARCHER_TEST_HUB")):
         pytest.skip("needs espeak-ng, fonts-liberation, and CTSEARCHER_TEST_HUB=1 for Whisper")
-    viewer = Viewer(real_data / "ct-totalseg/dicom_j2k", font=(font, 13))
+    viewer = Viewer(real_data / "ct-totalseg/dicom_j2k", font=(font, 17))
     shown, out = scrolling(rng, 1100, *viewer.series, 20), tmp_path / "out"
     gaze = known_gaze(rng, 44, viewer.viewport)
     words = "There is a large mass in the right lung. There is no fracture."

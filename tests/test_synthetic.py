@@ -72,7 +72,7 @@ def network(tmp_path_factory):
 
 def test_the_network_beats_the_mean_volume_on_held_out_phantoms(network):
     errors = json.loads((network / "xray_to_ct.json").read_text())["held_out_error_hu"]
-    assert errors["network"] < 0.85 * errors["mean_volume"]
+    assert errors["network"] < 0.85 * min(errors["mean_volume"], errors["mirrored_xray"])
 
 
 def test_the_network_runs_on_real_x_rays(network, real_data, tmp_path):

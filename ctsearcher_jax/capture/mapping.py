@@ -61,7 +61,9 @@ def require_overlap(fixations: Fixations, first_s: float, last_s: float, offset_
 def map_gaze(
     fixations: Fixations, spans: Sequence[Span], catalogue: Catalogue, viewport: Rectangle, offset_s: float
 ) -> Mapped:
-    require_overlap(fixations, spans[0].start_s, spans[-1].end_s, offset_s)
+    # A log's last row holds for ever, and would take all the gaze of a clock that is far ahead.
+    last_s = spans[-1].start_s if len(spans) > 1 and np.isinf(spans[-1].end_s) else spans[-1].end_s
+    require_overlap(fixations, spans[0].start_s, last_s, offset_s)
     mapped, ends_s = Mapped([], {}), [span.end_s + offset_s for span in spans]
 
     def drop(reason: str, number: int, seconds: float) -> None:

@@ -8,7 +8,7 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
 from jaxtyping import Float
@@ -20,6 +20,7 @@ from ctsearcher_jax.errors import InputError
 Numbers = tuple[int | None, int]  # The series, if the overlay shows one, and the image.
 # A picture is read at these heights of a line in pixels, until two readings agree.
 _LINE_HEIGHTS = (30, 22, 44, 17, 37)
+_CLEARLY_NEARER = 0.8  # In squared distance.
 _NUMBER = r"(\d{1,7})(?![\da-z]|[.,]\d)"
 # Tesseract takes S for 5, and I for l or 1.
 _SERIES = re.compile(rf"(?<![a-z\d])(?:s|[s5$]e(?:r|ries)?)(?: ?(?:no|number))?[\W_]*{_NUMBER}")
@@ -141,3 +142,27 @@ def read_numbers(
         if not (pending := [index for index in pending if index not in settled]):
             break
     return list(map(best, range(len(crops))))
+
+
+def reconciled(readings: Sequence[Reading], crops: Mapping[int, Crop]) -> list[Reading]:
+    """A picture that looks far more like those of another number than like the rest of its own takes that number.
+
+    Video compression leaves ghosts of the previous digits, which fool Tesseract at every size.
+    """
+    members: dict[Numbers, list[int]] = {}
+    for index in crops:
+        if (numbers := readings[index].numbers) is not None and readings[index].is_confirmed:
+            members.setdefault(numbers, []).append(index)
+    kinds, readings = list(members), list(readings)
+    means = np.array(
+        [np.mean([crops[index].ravel() for index in group], axis=0, dtype=np.float32) for group in members.values()]
+    )
+    squares = np.array([mean @ mean for mean in means], np.float64)
+    for own, group in enumerate(members.values()):
+        for index in group if len(group) > 1 else ():
+            pixels = crops[index].ravel().astype(np.float32)
+            distances = squares - 2.0 * (means @ pixels) + pixels @ pixels
+            distances[own] *= _CLEARLY_NEARER * (len(group) / (len(group) - 1)) ** 2  # From the mean without itself.
+            if (nearest := int(distances.argmin())) != own:
+                readings[index] = Reading(kinds[nearest], True, False)
+    return readings

@@ -132,7 +132,8 @@ def _read_changes(
                     break
             bar.update(round(time_s) - bar.n)
         submit(0)
-    return [*times_s, end_s], [readings[number] for number in shown]
+    agreed = ocr.reconciled(readings, pictures.remembered())
+    return [*times_s, end_s], [agreed[number] for number in shown]
 
 
 def _doubt(readings: Sequence[Reading], index: int, catalogue: Catalogue) -> str:

@@ -94,6 +94,10 @@ class Pictures:
         self._crops: dict[int, Crop] = {}
         self._profiles = np.zeros((0, 0), np.float32)
 
+    def remembered(self) -> dict[int, Crop]:
+        size = len(self._profiles)
+        return {number: self._crops[number % size] for number in range(max(self.count - size, 0), self.count)}
+
     def number(self, crop: Crop) -> int:
         if self.count and _looks_the_same(crop, self._crops[self._latest % len(self._profiles)]):
             return self._latest

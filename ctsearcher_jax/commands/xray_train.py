@@ -45,5 +45,6 @@ def run(
         "Wrote %s. On %d held-out CTs its mean absolute error is %.0f HU; the mean volume's is %.0f.",
         out,
         len(held_out),
-        *errors.values(),
+        errors["network"],
+        errors["mean_volume"],
     )

@@ -55,7 +55,7 @@ class _Slice:
 
     @classmethod
     def read(cls, path: Location) -> "_Slice | None":
-        """None for a file without pixels, such as a report, and for a scout view."""
+        """None for a file without pixels, such as a report, and for a scout view or a clip."""
         import pydicom  # Slow to import.
 
         with _opened(path) as file:
@@ -68,6 +68,8 @@ class _Slice:
             if "LOCALIZER" in (header.get("ImageType") or ()):
                 return None
             if int(header.get("NumberOfFrames") or 1) > 1:
+                if "SharedFunctionalGroupsSequence" not in header and "ImagePositionPatient" not in header:
+                    return None  # A film clip.
                 raise InputError("it has several frames in one file. Convert it to NIfTI first, as dcm2niix does.")
             frame = None
             if header.get("ImagePositionPatient") and header.get("ImageOrientationPatient"):

@@ -79,7 +79,7 @@ def write_table(path: PathLike, records: Sequence[Record]) -> None:
         "reading": readings if max(readings, default=1) > 1 else [],
         "recording": [record.recording for record in records],
         "split": [record.split for record in records],
-        "simulated": ["true" if record.simulated else "" for record in records],
+        "simulated": [1 if record.simulated else "" for record in records],
     }
     on_first_row = {
         "report": [record.report for record in records],

@@ -72,10 +72,14 @@ def fit(cubes: Sequence[Cube], steps: int, seed: int) -> XrayToCt:
 
 
 def errors_hu(network: XrayToCt, cubes: Sequence[Cube]) -> dict[str, float]:
-    """Mean absolute errors: the network's, and that of the mean of its training volumes."""
+    """Mean absolute errors: the network's, its training volumes' mean's, and its own when shown a mirrored X-ray."""
     apply, mean = _compiled(network), network.mean.get_value()
-    errors = [[abs(guess - cube).mean() for guess in (apply(xray), mean)] for xray, cube in map(_example, cubes)]
-    return dict(zip(("network", "mean_volume"), (1000 * np.mean(errors, axis=0, dtype=float)).tolist(), strict=True))
+    errors = [
+        [abs(guess - cube).mean() for guess in (apply(xray), mean, apply(xray[::-1, ::-1]))]
+        for xray, cube in map(_example, cubes)
+    ]
+    means = (1000 * np.mean(errors, axis=0, dtype=float)).tolist()
+    return dict(zip(("network", "mean_volume", "mirrored_xray"), means, strict=True))
 
 
 def save(network: XrayToCt, folder: Path, details: dict[str, Any]) -> None:
