@@ -15,6 +15,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import timeit
 from collections.abc import Callable
 
 from timing import alternate, peak_gb, print_table
@@ -65,7 +66,7 @@ def write_inputs(source: str, folder: str) -> None:
 
 
 def matmul_rate() -> float:
-    """GFLOP/s of one large product in the default compute type."""
+    """GFLOP/s of one large product in the default compute type, at its best."""
     import jax
 
     from ctsearcher_jax.models.matmul import product
@@ -75,7 +76,7 @@ def matmul_rate() -> float:
     side = 16384 if ON_GPU else 2048
     square = jax.random.normal(jax.random.key(0), (side, side), dtype)
     multiply = jax.jit(lambda each: product("ij,jk->ik", each, each, dtype))
-    return 2 * side**3 / 1e9 / alternate({"": lambda: multiply(square).block_until_ready()}, rounds=9)[""]
+    return 2 * side**3 / 1e9 / min(timeit.repeat(lambda: multiply(square).block_until_ready(), number=1, repeat=40))
 
 
 def race(job: str, settings: list[str], folder: str, environment: dict[str, str]) -> list[tuple[float, float]]:

@@ -74,6 +74,7 @@ def test_every_form_of_gaze_gives_the_same_fixations(tmp_path):
         ("3 41/90", (3, 41)),
         ("Se: 2 I: 45.0 Im: 8 5.0 mm", (2, 8)),
         ("Se: 2 1.25 mm 3 I: 45 lm: 497120", (2, 49)),
+        ("Zoom: 133% S: 45 Ser: 4 Img: 9", (4, 9)),
         ("Private^Name", None),
     ],
 )

@@ -22,17 +22,11 @@ Numbers = tuple[int | None, int]  # The series, if the overlay shows one, and th
 _LINE_HEIGHTS = (30, 22, 44, 17, 37)
 _CLEARLY_NEARER = 0.8  # In squared distance.
 _NUMBER = r"(\d{1,7})(?![\da-z]|[.,]\d)"
-# Tesseract takes S for 5, and I for l or 1.
-_SERIES = re.compile(rf"(?<![a-z\d])(?:s|[s5$]e(?:r|ries)?)(?: ?(?:no|number))?[\W_]*{_NUMBER}")
-# "I:" is also how scanners mark an inferior position, so it counts only where no fuller label does.
-_IMAGES = [
-    re.compile(rf"(?:{label})(?: ?(?:no|number))?[\W_]*{_NUMBER}")
-    for label in (
-        "(?<![\\dcm ])m(?:g|age)?|(?<![\\d.])1mg?|\\bmg|image|instance",
-        "slice",
-        "(?<![a-z\\d])[il1|!](?= ?:)",
-    )
-]
+# Tesseract takes S for 5, and I for l or 1. "S:" and "I:" also mark table positions, so fuller labels come first.
+_SERIES, _IMAGE = (
+    [re.compile(rf"(?<![a-z\d.])(?:{label})(?: ?(?:no|number))?[\W_]*{_NUMBER}") for label in labels]
+    for labels in (("[s5$]e(?:r|ries)?", "s"), ("[il1|!]m|[il1|!]?m(?:g|age)|instance", "slice", "[il1|!](?= ?:)"))
+)
 
 
 def require_tesseract() -> str:
@@ -42,6 +36,10 @@ def require_tesseract() -> str:
             "brew install tesseract), or give the viewer's --slice-log in place of --video."
         )
     return program
+
+
+def _first(labels: Sequence[re.Pattern[str]], text: str) -> re.Match[str] | None:
+    return next(filter(None, (label.search(text) for label in labels)), None)
 
 
 def parse(text: str, pattern: re.Pattern[str] | None = None, totals: Collection[int] = ()) -> Numbers | None:
@@ -55,8 +53,8 @@ def parse(text: str, pattern: re.Pattern[str] | None = None, totals: Collection[
     for total in (total for total in totals if total > 9):  # The stroke in 14/186 is easily taken for a digit.
         text = re.sub(rf"(?<![\d/])(\d{{1,{len(str(total))}}})[17]{total}\b(?!.*/)", rf"\1/{total}", text)
     text = re.sub(r"\s*/\s*\d+", "", text.lower())
-    if image := next(filter(None, (label.search(text) for label in _IMAGES)), None):
-        series = _SERIES.search(text[: image.start()] + " " + text[image.end() :])
+    if image := _first(_IMAGE, text):
+        series = _first(_SERIES, text[: image.start()] + " " + text[image.end() :])
         return series and int(series[1]), int(image[1])
     numbers = [int(each) for each in re.findall(rf"(?<![\da-z]){_NUMBER}", text)]
     return (numbers[0], numbers[1]) if len(numbers) > 1 else (None, numbers[0]) if numbers else None
