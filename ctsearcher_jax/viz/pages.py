@@ -1,13 +1,10 @@
-"""A run's report and a prediction's page."""
+"""A page of tables and pictures, for the report of a run or a sweep."""
 
 import dataclasses
 from collections.abc import Sequence
 
-import jinja2
-
 from ctsearcher_jax.evaluation.tables import Table
-from ctsearcher_jax.viz import figures
-from ctsearcher_jax.volume import Volume
+from ctsearcher_jax.viz.templating import fill
 
 
 @dataclasses.dataclass(frozen=True)
@@ -15,17 +12,9 @@ class Section:
     title: str
     text: str = ""
     tables: Sequence[Table] = ()
-    pictures: Sequence[tuple[str, str]] = ()  # Each a description and a data URI.
-
-
-def case_section(volume: Volume, groups: figures.Groups, text: str = "") -> Section:
-    pictures = [("Fixation heatmaps", figures.data_uri(figures.heatmaps_on_slices(volume, groups), "jpeg"))]
-    if volume.affine is not None:
-        pictures.insert(0, ("Slice against time", figures.data_uri(figures.slice_against_time(volume, groups))))
-        text += " Slices are seen from below, with the patient's right on the left."
-    return Section(volume.name, text, pictures=pictures)
+    pictures: Sequence[tuple[str, str]] = ()  # Each a caption and a data URI.
+    is_prose: bool = False  # Whether its tables hold words, not numbers.
 
 
 def render(title: str, caveats: Sequence[str], sections: Sequence[Section]) -> str:
-    templates = jinja2.Environment(loader=jinja2.PackageLoader("ctsearcher_jax.viz"), autoescape=True, trim_blocks=True)
-    return templates.get_template("page.html").render(title=title, caveats=caveats, sections=sections)
+    return fill("page.html", title=title, caveats=caveats, sections=sections)
