@@ -21,6 +21,8 @@ from ctsearcher_jax.data import readers
 from ctsearcher_jax.data.phantom import Phantom
 from ctsearcher_jax.encoders import FeatureExtractor, load_encoder
 from ctsearcher_jax.models import Batch, Init, Paths, build_model
+from ctsearcher_jax.models.language.texts import Texts
+from ctsearcher_jax.models.language.tokens import Tokenizers
 from ctsearcher_jax.runtime import compute_dtype
 from ctsearcher_jax.scanpath import Scanpath
 from ctsearcher_jax.settings import load_config
@@ -53,7 +55,7 @@ def measure(path: str, preset: str) -> None:
     assert np.isfinite(trainer.step(trainer.initial_state(learner), *batch)[1]["loss"])
     clock.append(time.perf_counter())
 
-    predictor = Predictor(model, names)
+    predictor = Predictor(model, Texts(model.config, Tokenizers(), names, of_images=False))
     (scanpath,) = predictor.sample(predictor.encode(inputs, geometry), geometry, "", [None], 0, 1.0)
     print(preset, *np.diff([*clock, time.perf_counter()]).round(1), len(scanpath), round(peak_gb(), 1))
 

@@ -5,13 +5,14 @@ from typing import Any
 
 from etils.epath import Path
 
-from ctsearcher_jax import files
+from ctsearcher_jax import files, hub
 from ctsearcher_jax.config import EncoderConfig, ModelConfig, Precision, Temperature
 from ctsearcher_jax.errors import InputError, located
 from ctsearcher_jax.settings import from_values
 
 RUN_FORMAT = 1
 MODEL_FOLDER, CARD, WEIGHTS = "model", "model.json", "weights.safetensors"
+MODEL_FILES = (WEIGHTS, "task_tokenizer.json", "sentence_tokenizer.json", CARD)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,8 +39,17 @@ def is_saved(folder: Path) -> bool:
     return (folder / CARD).exists()
 
 
+def _is_on_hub(name: str) -> bool:
+    """A missing run in a local folder, or in the default one, is a mistake and is not looked for."""
+    owner = name.partition("/")[0]
+    return hub.is_name(name) and owner != "runs" and not Path(owner).exists()
+
+
 def find_card(path: files.PathLike) -> tuple[Path, ModelCard]:
-    """The model's folder and its card, from a workdir or a copy of its model/ folder."""
+    """The model's folder and its card, from a workdir, an export, or a hub repository that holds one."""
+    if isinstance(path, str) and _is_on_hub(path):
+        with located(f"{path} is not a folder here"):
+            path = hub.fetch_folder(path, MODEL_FILES)
     path = Path(path).expanduser()
     folder = path if is_saved(path) else path / MODEL_FOLDER
     if not is_saved(folder):

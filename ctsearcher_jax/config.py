@@ -42,7 +42,16 @@ class DataConfig:
     jitter_deg: Amount = 0.0  # The spread of noise on training fixations, within the slice.
     mirror: bool = False  # Also train on left-right mirror images. Anatomy is not symmetric; photographs are.
     simplify_max_duration_s: Amount = 0.3
+    # More datasets from the same `dir`. They join the training and validation sets, and each is tested by itself.
+    cotrain: tuple[str, ...] = ()
+    present_frame: tuple[Size, Size] = (512, 320)  # The pixels that COCO-Search18's target-present files count in,
+    absent_frame: tuple[Size, Size] = (1680, 1050)  # and its target-absent ones.
     num_recordings: Annotated[int, Within(3)] = 200  # Of the simulated dataset.
+
+    @property
+    def cotrained(self) -> list["DataConfig"]:
+        names = (name for name in dict.fromkeys(self.cotrain) if name != self.dataset)
+        return [dataclasses.replace(self, dataset=name, scanpaths="", cotrain=()) for name in names]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -113,10 +122,42 @@ class ResNetConfig(EncoderConfig):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
+class TextConfig:
+    # A hub repository or a folder with its files, whose sizes these must be; or "random", with the data's own words.
+    weights: str = "FacebookAI/roberta-base"
+    width: Size = 768
+    heads: Size = 12
+    layers: Count = 12
+    max_tokens: Annotated[int, Within(3, 512)] = 40
+    dropout: Rate = 0.0
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class LanguageConfig(TextConfig):
+    """GazeXplain's language decoder, which any model can have."""
+
+    enabled: bool = False
+    weights: str = "Salesforce/blip-image-captioning-base"  # Or google-bert/bert-base-uncased.
+    max_tokens: Annotated[int, Within(3, 512)] = 20
+    alignment: bool = True
+    fovea: bool = True  # On CT, it also sees the voxels right under the fixation.
+    label_smoothing: Rate = 0.1
+    beams: Annotated[int, Within(1, 16)] = 3
+    paths: Size = 2  # At each step, sentences are drawn from this many of a volume's scanpaths,
+    fixations: Size = 16  # and from this many fixations of each.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class ModelConfig:
     name: str
     max_fixations: Size = 400
     remat: bool = False  # Recompute each layer in the backward pass, to save memory.
+    language: LanguageConfig = LanguageConfig()
+
+    @property
+    def task_encoder(self) -> TextConfig | None:
+        """For a model that reads its task from the data."""
+        return None
 
     @property
     def knows_readers(self) -> bool:
@@ -200,7 +241,7 @@ class HATConfig(ModelConfig):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class GazeformerSizes(ModelConfig):
+class TrunkSizes(ModelConfig):
     cells: Shape = (32, 32, 32)  # The most tokens along each axis.
     width: Annotated[int, Within(6)] = 512
     heads: Size = 8
@@ -208,6 +249,10 @@ class GazeformerSizes(ModelConfig):
     encoder_layers: Count = 6
     decoder_layers: Size = 6
     dropouts: tuple[Rate, Rate, Rate] = (0.1, 0.2, 0.4)  # In the encoder, the decoder and the heads.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class GazeformerSizes(TrunkSizes):
     task: str = "freeview"
     text_weights: str = "FacebookAI/roberta-base"  # A hub repository, a folder with its files, or "random".
 
@@ -237,6 +282,31 @@ class GazeformerISPConfig(GazeformerSizes):
     @property
     def knows_readers(self) -> bool:
         return True
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class GazeXplainConfig(TrunkSizes):
+    name: str = "gazexplain"
+    max_fixations: Size = 16
+    language: LanguageConfig = LanguageConfig(enabled=True)
+    text: TextConfig = TextConfig()
+    text_rate_scale: Amount = 0.1  # Of the learning rate, for a pretrained text encoder.
+    answers: Count = 2  # A question's commonest answers that get a prompt each. Other viewers get the question alone.
+    duration_loss: Literal["l1", "log_normal"] = "log_normal"
+
+    @property
+    def task_encoder(self) -> TextConfig:
+        return self.text
+
+    @property
+    def knows_readers(self) -> bool:
+        return self.answers > 0
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        return ("The task's encoder starts from random weights, not RoBERTa's.",) * (
+            self.text.weights == RANDOM_WEIGHTS
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -282,6 +352,7 @@ class EvaluationConfig:
     seeds: Size = 1  # The whole sampling is repeated this often, and the scores are averaged.
     temperature: Temperature = 1.0
     folds: Count = 0  # From 3 up, cross-validation by recording replaces the dataset's own split.
+    sentence_model: str = "sentence-transformers/all-MiniLM-L6-v2"  # For faithfulness, where there are targets.
     compare_with: tuple[str, ...] = ()  # Finished workdirs on the same data, shown beside this one.
 
 

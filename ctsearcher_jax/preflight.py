@@ -16,7 +16,10 @@ from ctsearcher_jax.training.mesh import Layout
 def check_experiment(config: Config, workdir: Path) -> None:
     """Finds the mistakes that show before anything is written."""
     workdirs.check_config(workdir, config)
-    source_stamps(config.data, "data")
+    for data in (config.data, *config.data.cotrained):
+        source_stamps(data, "data")
+    if config.data.cotrained and config.evaluation.folds:
+        raise InputError("config.evaluation.folds divides one dataset. Set it to 0, or empty config.data.cotrain.")
     if not config.stages:
         raise InputError("there is nothing to train: set config.train.epochs or config.train.steps")
     if "pretrain" in config.stages:
@@ -46,6 +49,11 @@ def check_data(config: Config, folds: Sequence[Dataset], seen_before: set[str]) 
     """`seen_before` holds the digests of the volumes that the model meets before it trains on a fold."""
     for protocol in config.evaluation.protocols:
         Framed.of(folds[0].test[0].scanpaths, find_protocol(protocol))
+    if config.model.language.enabled and not all(any(fold.training_sentences()) for fold in folds):
+        raise InputError(
+            "the language decoder has no sentence to learn from. Write some with `ctsearcher annotate` and give its "
+            "table as config.data.scanpaths, or set config.model.language.enabled=False."
+        )
     readers = {scanpath.subject for case in folds[0].cases for scanpath in case.scanpaths}
     if (group := set(config.reinforce.first_group)) and not (config.model.knows_readers and group < readers):
         raise InputError("config.reinforce.first_group needs a model that knows readers, and must name some of them")

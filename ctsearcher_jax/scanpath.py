@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import math
 from collections.abc import Iterable
 
@@ -21,13 +22,15 @@ MAX_MEDIAN_DURATION_S = 20.0
 class Scanpath:
     """Rows of x, y, z (0-based indices into the volume as stored) and duration in seconds.
 
-    `name` is the volume's, and `subject` the reader's or the number of a sample.
+    `name` is the volume's, and `subject` the reader's or the number of a sample. `sentences` is empty, or has
+    one for each fixation: what was being said, or an explanation, or "" for none.
     """
 
     fixations: Float[np.ndarray, "n 4"]
     geometry: Geometry | None = None
     name: str = ""
     subject: str = ""
+    sentences: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         try:
@@ -40,6 +43,11 @@ class Scanpath:
             raise self._error(f"fixations must be rows of x, y, z and seconds, not shape {fixations.shape}")
         fixations.flags.writeable = False
         object.__setattr__(self, "fixations", fixations)
+        object.__setattr__(self, "sentences", tuple(self.sentences))
+        if self.sentences and len(self.sentences) != len(fixations):
+            raise self._error(
+                f"there are {len(self.sentences)} sentences for {len(fixations)} fixations. Give one each."
+            )
         if len(fixations):
             self._check()
 
@@ -144,16 +152,25 @@ class Scanpath:
         stored = geometry.positions_from_ras(positions_vox)
         return cls(np.column_stack([stored, durations_s]), geometry, name, subject)
 
+    def moved(self, positions_vox: Float[np.ndarray, "n 3"], geometry: Geometry) -> "Scanpath":
+        """The same fixations at other positions."""
+        fixations = np.column_stack([positions_vox, self.durations_s])
+        return dataclasses.replace(self, fixations=fixations, geometry=geometry)
+
+    def saying(self, sentences: Iterable[str]) -> "Scanpath":
+        said = tuple(sentences)
+        return dataclasses.replace(self, sentences=said if any(said) else ())
+
     def to_ras(self) -> "Scanpath":
         """The gaze that goes with `Volume.to_ras`."""
-        return self.from_ras(self.ras_positions_vox, self.durations_s, self.grid.ras, self.name, self.subject)
+        return self.moved(self.ras_positions_vox, self.grid.ras)
 
     def evened(self) -> "Scanpath":
         """The gaze that goes with `Volume.evened`."""
         if (even := self.grid.even) is self.grid:
             return self
         positions = np.clip(even.positions_from_world(self.positions_mm), -0.5, np.subtract(even.shape, 0.5))
-        return Scanpath(np.column_stack([positions, self.durations_s]), even, self.name, self.subject)
+        return self.moved(positions, even)
 
     def on(self, geometry: Geometry) -> "Scanpath":
         return dataclasses.replace(self, geometry=geometry)
@@ -164,3 +181,9 @@ def by_name(scanpaths: Iterable[Scanpath]) -> dict[str, list[Scanpath]]:
     for scanpath in scanpaths:
         groups.setdefault(scanpath.name, []).append(scanpath)
     return groups
+
+
+def dealt(sentences: Iterable[str], scanpaths: Iterable[Scanpath]) -> list[Scanpath]:
+    """Gives out one sentence to each fixation of each scanpath, in order."""
+    remaining = iter(sentences)
+    return [scanpath.saying(itertools.islice(remaining, len(scanpath))) for scanpath in scanpaths]

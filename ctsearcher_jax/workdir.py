@@ -19,6 +19,7 @@ _OUTPUTS = (
     "fold_0",
     "scores.json",
     "predictions.csv",
+    "explanations.csv",
     "results.json",
     "results.md",
     "results.tex",

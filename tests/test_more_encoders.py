@@ -1,7 +1,6 @@
 """CT-ViT, the Swin decoder and RoBERTa, each beside a PyTorch network."""
 
 import dataclasses
-import os
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +13,6 @@ from ctsearcher_jax import InputError, Volume
 from ctsearcher_jax.config import SMALL_RANDOM_SWIN, CTViTConfig, SwinConfig
 from ctsearcher_jax.encoders import FeatureCache, FeatureExtractor, SwinUNETR, load_encoder
 from ctsearcher_jax.encoders.ct_vit import CTViT
-from ctsearcher_jax.encoders.roberta import Roberta, embed_sentence
 
 torch = pytest.importorskip("torch")
 VIT = CTViTConfig(
@@ -85,29 +83,3 @@ def test_the_swin_decoder_matches_monai_s_blocks(rng):
 def test_a_decoder_leaves_the_feature_cache_shared(tmp_path):
     configs = SMALL_RANDOM_SWIN, dataclasses.replace(SMALL_RANDOM_SWIN, fine_grid=(4, 4, 4))
     assert len({FeatureCache(epath.Path(tmp_path), load_encoder(each, jnp.float32)).folder for each in configs}) == 1
-
-
-def test_roberta_matches_transformers(rng):
-    import transformers
-
-    torch.manual_seed(0)
-    sizes = {"hidden_size": 128, "num_attention_heads": 2, "intermediate_size": 512, "num_hidden_layers": 2}
-    config = transformers.RobertaConfig(
-        vocab_size=40, type_vocab_size=1, layer_norm_eps=1e-5, initializer_range=0.1, **sizes
-    )
-    theirs, tokens = transformers.RobertaModel(config).eval(), rng.integers(2, 40, (2, 7)).astype(np.int32)
-    expected = theirs(torch.tensor(tokens)).last_hidden_state.detach().numpy()
-    assert (
-        relative_error(jax.jit(Roberta.__call__)(Roberta.pretrained(as_arrays(theirs), jnp.float32), tokens), expected)
-        < 1e-4
-    )
-
-
-@pytest.mark.skipif(not os.environ.get("CTSEARCHER_TEST_HUB"), reason="set CTSEARCHER_TEST_HUB=1 to download RoBERTa")
-def test_the_published_roberta_embeds_the_task_as_transformers_does():
-    import transformers
-
-    name = "FacebookAI/roberta-base"
-    tokens = transformers.AutoTokenizer.from_pretrained(name)("freeview", return_tensors="pt")
-    expected = transformers.AutoModel.from_pretrained(name)(**tokens).last_hidden_state[0].mean(0).detach().numpy()
-    assert relative_error(embed_sentence(name, "freeview"), expected) < 1e-4

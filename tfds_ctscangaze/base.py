@@ -16,6 +16,7 @@ from ctsearcher_jax.config import DataConfig
 from ctsearcher_jax.data.cases import SPLITS
 from ctsearcher_jax.data.sources import Source
 from ctsearcher_jax.errors import InputError
+from ctsearcher_jax.io.records import labellers
 from ctsearcher_jax.settings import from_values
 from tfds_ctscangaze import array_records
 
@@ -48,7 +49,7 @@ class GazeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
         self._source_dir = source_dir
         super().__init__(**{"file_format": "array_record"} | kwargs)
         for name, built in self._metadata.get("settings", {}).items():
-            if given.get(name, built) != built:
+            if name in given and not np.array_equal(getattr(self.settings, name), built):
                 raise InputError(
                     f"{self.data_dir} was built with {name}={built!r}. Use another data_dir for {given[name]!r}."
                 )
@@ -87,6 +88,9 @@ class GazeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
                     "scanpaths": features.Tensor(shape=(None, None, 4), dtype=np.float64, encoding="bytes"),
                     "length": features.Tensor(shape=(None,), dtype=np.int32),
                     "reader": features.Sequence(text()),
+                    "sentences": features.Sequence(text()),
+                    "question": text(),
+                    "answer": features.Sequence(text()),
                     "report": text(),
                     "findings": features.Sequence(text()),
                 }
@@ -108,6 +112,7 @@ class GazeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
         sources = self._sources(Path(self._source_dir or dl_manager.manual_dir).expanduser())
         self._refuse_large(sources)
         self._metadata["simulated"] = self.SIMULATED or any(source.simulated for source in sources)
+        self._metadata["labelled_by"] = labellers(sources)
         # The index repeats all but the voxels, so that a run can start without reading them.
         self._metadata["index"] = {split: [] for split in SPLITS}
         self._metadata["settings"] = {
@@ -147,7 +152,8 @@ class GazeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
                 "report": source.report,
                 "findings": list(source.findings),
                 "volume_digest": files.digest(voxels.shape, affine, voxels.data),
-                "scanpaths": [(each.subject, each.fixations.tolist()) for each in source.scanpaths],
+                "scanpaths": [(each.subject, each.fixations.tolist(), each.sentences) for each in source.scanpaths],
+                "task": dataclasses.asdict(source.task),
             }
         )
         lengths = np.array([len(scanpath) for scanpath in source.scanpaths], np.int32)
@@ -161,6 +167,9 @@ class GazeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
             "scanpaths": np.stack(padded),
             "length": lengths,
             "reader": [scanpath.subject for scanpath in source.scanpaths],
+            "sentences": [text for each in source.scanpaths for text in each.sentences or [""] * len(each)],
+            "question": source.task.question,
+            "answer": [source.task.answers.get(scanpath.subject, "") for scanpath in source.scanpaths],
             "report": source.report,
             "findings": list(source.findings),
         }

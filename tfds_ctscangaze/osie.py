@@ -12,14 +12,16 @@ from ctsearcher_jax import files
 from ctsearcher_jax.config import DataConfig
 from ctsearcher_jax.data.cases import SPLITS
 from ctsearcher_jax.data.sources import Source
-from ctsearcher_jax.errors import InputError, abridged, located
-from ctsearcher_jax.io import VolumeFolder, read_scanpaths
-from ctsearcher_jax.io.locations import stamps
+from ctsearcher_jax.errors import InputError, located
+from ctsearcher_jax.io import VolumeFolder, viewings
 from ctsearcher_jax.io.names import volume_name
-from ctsearcher_jax.scanpath import by_name
-from tfds_ctscangaze.base import GazeBuilder
+from ctsearcher_jax.io.records import Record, labellers
+from ctsearcher_jax.io.scanpaths import read_records
+from ctsearcher_jax.volume import Geometry
+from tfds_ctscangaze.photographs import PhotographBuilder, sources_of
 
 _FIXATIONS, _IMAGES, _SPLIT = "eye/fixations.mat", "stimuli", "split.json"
+_PROCESSED, _SENTENCES = "processed/fixations.json", ("processed/explanation.json", "explanation.json")  # GazeXplain's.
 _SPLIT_EXAMPLE = '{"test": ["NNNN.jpg", ...]}, with or without lists for "train" and "validation"'
 _INSTRUCTIONS = f"""
 Use the data/ folder of https://github.com/NUS-VIP/predicting-human-gaze-beyond-pixels, with {_IMAGES}/ and
@@ -50,17 +52,17 @@ def read_split(path: Path, names: Iterable[str]) -> dict[str, str]:
         members |= {"train": rest[: 8 * len(rest) // 9], "validation": rest[8 * len(rest) // 9 :]}
     if sorted(name for each in members.values() for name in each) != sorted(names) or not all(map(members.get, SPLITS)):
         raise InputError(
-            f"{path} must put each image of {_FIXATIONS} in exactly one of {', '.join(SPLITS)}, and leave none empty"
+            f"{path} must put each image that has fixations in exactly one of {', '.join(SPLITS)}, and leave none empty"
         )
     return {name: split for split, each in members.items() for name in each}
 
 
-class Osie(GazeBuilder):
+class Osie(PhotographBuilder):
     VERSION = tfds.core.Version("1.0.0")
     RELEASE_NOTES: ClassVar[dict[str, str]] = {"1.0.0": "One example per image."}
     MANUAL_DOWNLOAD_INSTRUCTIONS = _INSTRUCTIONS
-    VOXEL_TYPE = np.uint8
-    CHANNELS = 3
+    FOLDER = "OSIE"
+    SETTINGS = ("scanpaths",)
     ABOUT: ClassVar[dict[str, str]] = {
         "description": "Photographs with the scanpaths of 15 viewers each, as volumes of depth 1.",
         "homepage": "https://github.com/NUS-VIP/predicting-human-gaze-beyond-pixels",
@@ -69,23 +71,39 @@ class Osie(GazeBuilder):
     }
 
     @classmethod
+    def _files(cls, folder: Path, settings: DataConfig) -> list[Path]:
+        """The images, the fixations, and the split unless the fixations hold it."""
+        root = cls._root(folder)
+        if not settings.scanpaths and (root / _PROCESSED).exists():
+            return [root / _IMAGES, root / _PROCESSED]
+        return [
+            root / _IMAGES,
+            Path(settings.scanpaths).expanduser() if settings.scanpaths else root / _FIXATIONS,
+            root / _SPLIT,
+        ]
+
+    @classmethod
     def source_stamps(cls, folder: Path, settings: DataConfig) -> list[Any]:
-        for needed in (_FIXATIONS, _SPLIT, _IMAGES):
-            if not (folder / needed).exists():
-                raise InputError(f"{folder / needed} does not exist. {' '.join(_INSTRUCTIONS.split())}")
-        return [stamps(folder / each) for each in (_FIXATIONS, _SPLIT, _IMAGES)]
+        return cls._stamps(cls._files(folder, settings), [cls._root(folder) / each for each in _SENTENCES])
 
     def _sources(self, folder: Path) -> list[Source]:
         self.source_stamps(folder, self.settings)
-        fixations, images = folder / _FIXATIONS, VolumeFolder(folder / _IMAGES)
-        viewings = by_name(read_scanpaths(fixations))
-        split_of = read_split(folder / _SPLIT, viewings)
-        if missing := [name for name in viewings if name not in images]:
-            raise InputError(f"{folder / _IMAGES} has no image for {abridged(missing)}")
-        sources = []
-        for name, scanpaths in sorted(viewings.items()):
-            geometry = images.geometry(name)
+        stimuli, fixations, *split = self._files(folder, self.settings)
+        images, sentences = VolumeFolder(stimuli), [self._root(folder) / each for each in _SENTENCES]
+        if not split:
+            sources = sources_of(viewings.read_osie(fixations), lambda _: images, Geometry((800, 600, 1)))
+            return self._finished(sources, sentences, viewings.osie_name)
+        records: dict[str, list[Record]] = {}
+        for record in read_records(fixations):
+            records.setdefault(record.scanpath.name, []).append(record)
+        split_of, sources = read_split(split[0], records), []
+        images.require(records)
+        for name, group in sorted(records.items()):
+            geometry, read = images.geometry(name), functools.partial(images.read, name)
             with located(fixations):
-                placed = [scanpath.on(geometry) for scanpath in scanpaths]
-            sources.append(Source(name, name, split_of[name], placed, functools.partial(images.read, name)))
-        return sources
+                placed = [record.scanpath.on(geometry) for record in group]
+            simulated = any(record.simulated for record in group)
+            sources.append(
+                Source(name, name, split_of[name], placed, read, simulated=simulated, labelled_by=labellers(group))
+            )
+        return self._finished(sources, [] if self.settings.scanpaths else sentences, viewings.osie_name)

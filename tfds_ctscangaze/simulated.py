@@ -12,6 +12,7 @@ class CtScanGazeSimulated(CtScanGaze):
     MANUAL_DOWNLOAD_INSTRUCTIONS = None
     SETTINGS = ("num_recordings", "split_seed", "simplify_max_duration_s")
     SIMULATED = True
+    EXPLAINED: ClassVar[bool] = False
     ABOUT: ClassVar[dict[str, str]] = {
         "description": "Simulated: chest phantoms with nodules, read by two simulated drillers and two scanners.",
         "citation": CITATION,
@@ -20,8 +21,15 @@ class CtScanGazeSimulated(CtScanGaze):
 
     def _download_and_prepare(self, dl_manager: Any, download_config: Any = None) -> None:
         with tempfile.TemporaryDirectory() as self._source_dir:
-            simulate_release(self._source_dir, self.settings.num_recordings)
+            simulate_release(self._source_dir, self.settings.num_recordings, explained=self.EXPLAINED)
             super()._download_and_prepare(dl_manager, download_config)
+
+
+class CtScanGazeExplainedSimulated(CtScanGazeSimulated):
+    EXPLAINED = True
+    ABOUT: ClassVar[dict[str, str]] = CtScanGazeSimulated.ABOUT | {
+        "description": "Simulated: readers who also look at each organ, with the structure under each fixation named."
+    }
 
 
 class CtScanGazeSyntheticSimulated(CtScanGazeSynthetic):

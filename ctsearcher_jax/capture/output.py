@@ -1,6 +1,7 @@
 """Adds a captured reading to a folder in the release's layout. Of the DICOM, only voxels and geometry are written."""
 
 import dataclasses
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -68,12 +69,22 @@ class Destination:
                 seen = Scanpath(
                     np.array([(*each.position_vox, each.duration_s) for each in pieces]), geometry, name, self.subject
                 )
-                moved = seen.evened()
+                moved = seen.evened().saying(said_at(utterances, each.start_s + each.duration_s / 2) for each in pieces)
                 scanpath = dataclasses.replace(moved, fixations=moved.fixations.round(6))
                 self._add_volume(name, series[number], others)
-                records.append(Record(scanpath, self.patient, "", report, tuple(map(str, findings))))
-                for piece, fixation in zip(pieces, scanpath.fixations.tolist(), strict=True):
-                    speech = said_at(utterances, piece.start_s + piece.duration_s / 2)
+                records.append(
+                    Record(
+                        scanpath,
+                        self.patient,
+                        "",
+                        report,
+                        tuple(map(str, findings)),
+                        labelled_by="dictation" * bool(scanpath.sentences),
+                    )
+                )
+                for piece, fixation, speech in itertools.zip_longest(
+                    pieces, scanpath.fixations.tolist(), scanpath.sentences
+                ):
                     rows.append(
                         [
                             name,
@@ -83,7 +94,7 @@ class Destination:
                             piece.fixation,
                             number,
                             piece.image,
-                            speech,
+                            speech or "",
                         ]
                     )
             write_csv(self.folder / "fixations.csv", _FIXATION_HEADER, sorted(rows, key=lambda row: row[6]))

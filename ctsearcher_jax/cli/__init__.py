@@ -5,7 +5,7 @@ import importlib
 from collections.abc import Sequence
 
 from ctsearcher_jax import errors
-from ctsearcher_jax.cli import capture, data, models
+from ctsearcher_jax.cli import capture, data, language, models, view
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -16,7 +16,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    for group in (models, data, capture):
+    for group in (models, view, data, capture, language):
         group.add_commands(commands)
     return parser
 

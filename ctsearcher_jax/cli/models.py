@@ -2,7 +2,16 @@
 
 from typing import Any
 
-from ctsearcher_jax.cli.options import add_command, add_intensities, add_space, add_volumes, number, numbers
+from ctsearcher_jax.cli.options import (
+    add_command,
+    add_intensities,
+    add_run,
+    add_sampling,
+    add_space,
+    add_volumes,
+    number,
+    numbers,
+)
 from ctsearcher_jax.config import BehaviourSettings, SwinConfig
 
 
@@ -10,17 +19,18 @@ def add_commands(commands: Any) -> None:
     predict = add_command(
         commands, "predict", "Predict scanpaths and a heatmap for each volume.", "runs/demo chest.nii.gz --out gaze"
     )
-    predict.add_argument("run", metavar="RUN", help="the workdir of a trained model")
+    add_run(predict)
     add_volumes(predict)
-    predict.add_argument(
-        "--samples", type=number(int), default=10, metavar="K", help="scanpaths per volume (default: 10)"
+    add_sampling(predict, samples=10)
+
+    export = add_command(
+        commands,
+        "export",
+        "Write a run's model alone, as safetensors and JSON, to hand on.",
+        "runs/demo --out my-model",
     )
-    predict.add_argument("--seed", type=int, default=0, metavar="S")
-    predict.add_argument(
-        "--temperature", type=float, metavar="T", help="below 1, gaze varies less (default: as evaluated)"
-    )
-    predict.add_argument("--model-file", metavar="FILE", help="the preset that defines a model of your own; it is run")
-    predict.add_argument("--reader", help="whom to imitate, if the model has a reader embedding")
+    add_run(export)
+    export.add_argument("--out", required=True, metavar="DIR", help="the folder to write")
 
     score = add_command(
         commands, "score", "Score any model's scanpaths against the truth.", "truth.csv predicted.csv --volumes cts"
@@ -39,6 +49,11 @@ def add_commands(commands: Any) -> None:
         "--between-readers",
         action="store_true",
         help="score TRUTH's readers against each other, on PREDICTED's volumes",
+    )
+    score.add_argument(
+        "--sentences",
+        choices=("fixation", "scanpath"),
+        help="score the sentences in place of the gaze, pairing scanpaths by name and subject",
     )
     score.add_argument("--pairs", metavar="FILE", help="also write each pair's scores as CSV")
     formats = score.add_mutually_exclusive_group()

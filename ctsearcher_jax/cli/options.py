@@ -63,3 +63,21 @@ def add_space(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--spacing", type=numbers(float, 3), metavar="X,Y,Z", help="millimetres per voxel, with --shape"
     )
+
+
+def add_run(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN", help="a trained model: its workdir, its export, or a hub name")
+    parser.add_argument("--model-file", metavar="FILE", help="the preset that defines a model of your own; it is run")
+
+
+def add_sampling(parser: argparse.ArgumentParser, samples: int) -> None:
+    parser.add_argument(
+        "--samples", type=number(int), default=samples, metavar="K", help="scanpaths per volume (default: %(default)s)"
+    )
+    parser.add_argument("--seed", type=int, default=0, metavar="S")
+    parser.add_argument(
+        "--temperature", type=float, metavar="T", help="below 1, gaze varies less (default: as evaluated)"
+    )
+    parser.add_argument("--reader", help="whom to imitate, if the model has a reader embedding")
+    parser.add_argument("--question", default="", metavar="TEXT", help="GazeXplain's task (default: free viewing)")
+    parser.add_argument("--answer", default="", metavar="TEXT", help="the viewer's answer to that question")

@@ -9,7 +9,7 @@ from ctsearcher_jax.io import read_volume, write_scanpaths, write_volume
 from ctsearcher_jax.settings import load_preset
 from ctsearcher_jax.training.run import load_run
 from ctsearcher_jax.viz.heatmap import heatmap
-from ctsearcher_jax.viz.pages import case_section, render
+from ctsearcher_jax.viz.viewer import viewer_page
 
 _log = logging.getLogger(__name__)
 
@@ -22,6 +22,8 @@ def run(
     seed: int,
     temperature: float | None,
     reader: str | None,
+    question: str,
+    answer: str,
     any_intensities: bool,
     model_file: str | None,
     overwrite: bool,
@@ -33,13 +35,19 @@ def run(
     for path, (table_path, heatmap_path, page_path) in plan.items():
         volume = read_volume(path)
         scanpaths = trained.predict(
-            volume, max(samples, trained.model.samples_at_once), seed, temperature, reader, any_intensities
+            volume,
+            max(samples, trained.model.samples_at_once),
+            seed,
+            temperature,
+            reader,
+            any_intensities,
+            question,
+            answer,
         )
-        text = f"{volume.geometry}, seed {seed}. The heatmap pools {len(scanpaths)} sampled scanpaths."
-        section = case_section(volume, {"model": scanpaths}, text)
-        caveats = [*trained.card.caveats, "This predicts gaze. It is not a diagnosis."]
+        description = f"Predicted, seed {seed}. The table has the first {samples} of {len(scanpaths)} samples."
+        page = viewer_page(volume, {"model": scanpaths}, trained.card.caveats, description=description)
         write_volume(heatmap_path, heatmap(scanpaths))
-        files.write_text(page_path, render("Predicted gaze", caveats, [section]))
+        files.write_text(page_path, page)
         write_scanpaths(table_path, scanpaths[:samples], trained.card.simulated)
         _log.info("Wrote %s, %s and %s", table_path, heatmap_path.name, page_path.name)
     for caveat in trained.card.caveats:

@@ -8,9 +8,11 @@ import numpy as np
 from etils.epath import Path
 
 from ctsearcher_jax import files
+from ctsearcher_jax.errors import InputError
 from ctsearcher_jax.evaluation.scoring import Scores, default_metrics, score_comparisons
+from ctsearcher_jax.evaluation.statistics import ScoreTable
 from ctsearcher_jax.evaluation.tables import Table
-from ctsearcher_jax.evaluation.user_files import match_files, space_of
+from ctsearcher_jax.evaluation.user_files import match_files, score_sentence_files, space_of
 from ctsearcher_jax.io import VolumeFolder
 from ctsearcher_jax.io.sheets import write_csv
 from ctsearcher_jax.metrics.protocols import find_protocol
@@ -35,6 +37,18 @@ def _undefined(scores: Scores) -> list[str]:
     return [f"Left out of {', '.join(metrics)}: {reason}." for reason, metrics in metrics_of.items()]
 
 
+def _print(scores: ScoreTable, counts: str, notes: Sequence[str], json: bool, latex: bool) -> None:
+    caption = f"{counts}, {len(set(scores.recordings))} recordings. Means with 95% bootstrap intervals over recordings."
+    if json:
+        _log.info(caption)
+        print(json_module.dumps(scores.estimates(), indent=1))
+    else:
+        table = Table.of(caption, {"score": scores.estimates()})
+        print(table.latex() if latex else table.markdown())
+    for note in notes:
+        _log.info(note)
+
+
 def run(
     truth: str,
     predicted: str,
@@ -45,12 +59,21 @@ def run(
     metrics: Sequence[str] | None,
     labels: str | None,
     between_readers: bool,
+    sentences: str | None,
     pairs: str | None,
     json: bool,
     latex: bool,
     overwrite: bool,
 ) -> None:
     rules = find_protocol(protocol)
+    if sentences:
+        if metrics or labels or between_readers or pairs:
+            raise InputError("--sentences does not go with --metrics, --labels, --between-readers or --pairs")
+        table, notes = score_sentence_files(
+            truth, predicted, space_of(volumes, shape, spacing), sentences == "fixation"
+        )
+        _print(table, f"Sentences, by {sentences}: {len(table.names)} {sentences}s", notes, json, latex)
+        return
     if pairs and not overwrite:
         files.refuse_existing([Path(pairs)])
     matched = match_files(truth, predicted, space_of(volumes, shape, spacing), between_readers)
@@ -64,16 +87,5 @@ def run(
             for (truth, other), *values in zip(scores.pairs, *columns, strict=True)
         )
         write_csv(pairs, ["name", "truth_subject", "predicted_subject", "protocol", *scores.per_pair], rows)
-    estimates = scores.per_truth.estimates()
-    caption = (
-        f"Protocol {label}: {len(scores.pairs)} pairs, {len(scores.per_truth.names)} true scanpaths, "
-        f"{len(set(scores.per_truth.recordings))} recordings. Means with 95% bootstrap intervals over recordings."
-    )
-    if json:
-        _log.info(caption)
-        print(json_module.dumps(estimates, indent=1))
-    else:
-        table = Table.of(caption, {"score": estimates})
-        print(table.latex() if latex else table.markdown())
-    for note in matched.notes + _undefined(scores):
-        _log.info(note)
+    counts = f"Protocol {label}: {len(scores.pairs)} pairs, {len(scores.per_truth.names)} true scanpaths"
+    _print(scores.per_truth, counts, matched.notes + _undefined(scores), json, latex)

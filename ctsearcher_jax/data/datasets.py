@@ -14,6 +14,7 @@ from ctsearcher_jax.data.cases import SPLITS, Case, Dataset
 from ctsearcher_jax.data.sources import Source
 from ctsearcher_jax.errors import InputError, located
 from ctsearcher_jax.scanpath import Scanpath
+from ctsearcher_jax.task import Task
 from ctsearcher_jax.volume import Geometry, Volume
 
 
@@ -95,7 +96,9 @@ def open_dataset(config: DataConfig, key: str, cache: Path) -> Dataset:
             build_dataset(config, key, data_dir)
         hosts.wait_until(lambda: _builder(config, key, data_dir).is_prepared())
     builder = _builder(config, key, data_dir)
-    dataset = Dataset(config.dataset, builder.info.metadata["simulated"], *(_cases(builder, split) for split in SPLITS))
+    train, validation, test = (_cases(builder, split) for split in SPLITS)
+    about = builder.info.metadata
+    dataset = Dataset(config.dataset, about["simulated"], train, validation, test, about["labelled_by"])
     scanpaths = [scanpath for case in dataset.cases for scanpath in case.scanpaths]
     logging.getLogger(__name__).info(
         "%s: %d training, %d validation and %d test volumes; %d scanpaths; %d fixations just outside were clamped.",
@@ -130,12 +133,15 @@ def _cases(builder: Any, split: str) -> tuple[Case, ...]:
 
     def case(index: int, entry: dict[str, Any]) -> Case:
         name, geometry = entry["name"], Geometry(entry["shape"], entry["affine"], entry["slice_offsets"])
-        scanpaths = tuple(Scanpath(np.array(rows), geometry, name, reader) for reader, rows in entry["scanpaths"])
+        scanpaths = tuple(
+            Scanpath(np.array(rows), geometry, name, reader, said) for reader, rows, said in entry["scanpaths"]
+        )
 
         def read_volume() -> Volume:
             return Volume.on(geometry, source[index]["volume"], name)
 
         digest, findings = entry["volume_digest"], tuple(entry["findings"])
-        return Case(name, entry["recording"], geometry, scanpaths, digest, read_volume, entry["report"], findings)
+        task = Task(**entry["task"] | {"target_box_px": tuple(entry["task"]["target_box_px"])})
+        return Case(name, entry["recording"], geometry, scanpaths, digest, read_volume, entry["report"], findings, task)
 
     return tuple(case(index, entry) for index, entry in enumerate(builder.info.metadata["index"][split]))

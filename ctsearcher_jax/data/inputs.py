@@ -13,8 +13,12 @@ from ctsearcher_jax.cores import map_on_cores
 from ctsearcher_jax.data.cases import Case
 from ctsearcher_jax.encoders import Encoder, FeatureCache, FeatureExtractor
 from ctsearcher_jax.errors import located
+from ctsearcher_jax.models.base import Glances
+from ctsearcher_jax.models.language.texts import PROMPT_INPUTS, Texts
+from ctsearcher_jax.scanpath import Scanpath
 
 Loader = Callable[[Case], np.ndarray]
+GlanceLoader = Callable[[Case, np.random.Generator], Glances]
 # A larger volume fills the cores with its own windows.
 _SMALL_VOXELS = 2**20
 _FINE_BYTES_KEPT = 2**31
@@ -59,6 +63,22 @@ def _fine_features(encoder: Encoder, *_: object) -> Loader:
     return load
 
 
-def input_loaders(names: Sequence[str], encoder: Encoder, cases: Sequence[Case], cache_dir: Path) -> dict[str, Loader]:
+def input_loaders(
+    names: Sequence[str], encoder: Encoder, cases: Sequence[Case], cache_dir: Path, texts: Texts
+) -> dict[str, Loader]:
+    def prompts(name: str) -> Loader:
+        return lambda case: texts.prompt_inputs(case.task)[name]
+
     makers = {"features": _cached_features, "fine_features": _fine_features, "voxels": _prepared_voxels}
-    return {name: makers[name](encoder, cases, cache_dir) for name in names}
+    return {name: prompts(name) if name in PROMPT_INPUTS else makers[name](encoder, cases, cache_dir) for name in names}
+
+
+def glance_loader(texts: Texts) -> GlanceLoader | None:
+    """A volume's foveae stay in memory, at 300 bytes a fixation, so that it is read once."""
+
+    @functools.cache
+    def told(case: Case) -> tuple[list[Scanpath], list[np.ndarray]]:
+        scanpaths = [each for each in case.scanpaths if each.sentences]
+        return scanpaths, texts.foveae(case.read_volume, scanpaths)
+
+    return (lambda case, rng: texts.drawn(*told(case), rng)) if texts.config.language.enabled else None

@@ -10,6 +10,7 @@ import numpy as np
 
 from ctsearcher_jax.config import DEGREE_SHARE
 from ctsearcher_jax.data.cases import Case
+from ctsearcher_jax.data.inputs import GlanceLoader
 from ctsearcher_jax.models import Batch, Paths
 from ctsearcher_jax.scanpath import Scanpath
 
@@ -21,7 +22,7 @@ def jittered(scanpath: Scanpath, degrees: float, rng: np.random.Generator) -> Sc
     grid = scanpath.grid.ras
     spread = degrees * DEGREE_SHARE * grid.shape[0] * grid.spacing[0] / grid.spacing * (1, 1, 0)
     positions = np.clip(rng.normal(scanpath.ras_positions_vox, spread), -0.5, np.subtract(grid.shape, 0.5))
-    return Scanpath.from_ras(positions, scanpath.durations_s, scanpath.grid, scanpath.name, scanpath.subject)
+    return scanpath.moved(scanpath.grid.positions_from_ras(positions), scanpath.grid)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,11 +33,14 @@ class Batcher:
     steps: int
     readers: tuple[str, ...]
     jitter_deg: float = 0.0
+    glances: GlanceLoader | None = None
 
     def _example(self, case: Case, scanpaths: Sequence[Scanpath], seed: int) -> Batch:
         inputs = {name: load(case) for name, load in self.loaders.items()}
         inputs["shape"] = np.array(case.geometry.ras.shape, np.int32)
-        return Batch(inputs, Paths.of(scanpaths, self.slots, self.steps, self.readers), np.array(seed, np.uint32))
+        paths = Paths.of(scanpaths, self.slots, self.steps, self.readers)
+        glances = self.glances(case, np.random.default_rng(seed)) if self.glances else None
+        return Batch(inputs, paths, np.array(seed, np.uint32), glances)
 
     def _batches(self, example: Callable[[int], Batch], first_step: int, end_step: int) -> Generator[Batch]:
         share = self.batch_size // jax.process_count()

@@ -67,3 +67,13 @@ def scan(phantom: Phantom, shape: Sequence[int], rng: np.random.Generator) -> Fl
         reading.inspect_nodules(height, lungs)
         lungs = lungs[::-1]
     return np.array(reading.fixations)
+
+
+def survey(phantom: Phantom, shape: Sequence[int], rng: np.random.Generator) -> Float[np.ndarray, "n 4"]:
+    """A few looks at each organ outside the lungs."""
+    reading = _Reading(phantom, shape, rng)
+    for structure in ("heart", "aorta", "liver", "spine", "chest wall"):
+        for part in phantom.all(structure) * int(rng.integers(2, 5)):
+            height = np.clip(part.centre[2] + min(part.radii[2], 0.5) * rng.uniform(-0.7, 0.7), 0, 1)
+            reading.look(part.point_at(height, point_in_disc(rng, 0.9)), height, 0.3)
+    return np.array(reading.fixations)

@@ -8,7 +8,8 @@ from PIL import Image
 
 from ctsearcher_jax import files
 from ctsearcher_jax.data import readers
-from ctsearcher_jax.data.phantom import BOX_MM, Phantom
+from ctsearcher_jax.data.phantom import BOX_MM, STRUCTURES, Phantom
+from ctsearcher_jax.data.structures import structure_sentences
 from ctsearcher_jax.io import release, write_volume
 from ctsearcher_jax.io.manifest import write_manifest
 from ctsearcher_jax.io.records import Record
@@ -21,8 +22,13 @@ from ctsearcher_jax.volume import Geometry, Volume
 READERS = {"1": readers.drill, "2": readers.scan, "3": readers.drill, "4": readers.scan}
 
 
-def simulate_release(folder: files.PathLike, num_recordings: int, width: int = 64, seed: int = 0) -> None:
-    """Each recording is one phantom. A quarter of them also have a second series with thinner slices."""
+def simulate_release(
+    folder: files.PathLike, num_recordings: int, width: int = 64, seed: int = 0, explained: bool = False
+) -> None:
+    """Each recording is one phantom. A quarter of them also have a second series with thinner slices.
+
+    If `explained`, the readers end with a survey of the organs, and each fixation's structure is named.
+    """
     folder, records = Path(folder), []
     for recording in range(num_recordings):
         rng = np.random.default_rng([seed, recording])
@@ -36,10 +42,16 @@ def simulate_release(folder: files.PathLike, num_recordings: int, width: int = 6
             write_volume(folder / release.VOLUMES / f"{name}.nii.gz", volume, np.int16)
             findings = tuple(phantom.findings())
             report = " ".join(["Simulated.", *(f"There is a {finding}." for finding in findings)])
+            labels = phantom.labels(shape) if explained else None
             for subject, read in READERS.items():
-                gaze = read(phantom, shape, rng)
+                gaze, said = read(phantom, shape, rng), []
+                if labels is not None:
+                    gaze = np.concatenate([gaze, readers.survey(phantom, shape, rng)])
+                    under = labels[*geometry.ras.nearest_voxels(gaze[:, :3]).T]
+                    said = structure_sentences(under, dict(enumerate(STRUCTURES[1:], start=1)))
                 fixations = Scanpath.from_ras(gaze[:, :3], gaze[:, 3], geometry).fixations.round(3)
-                records.append(Record(Scanpath(fixations, None, name, subject), "", "", report, findings, True))
+                scanpath = Scanpath(fixations, None, name, subject).saying(said)
+                records.append(Record(scanpath, "", "", report, findings, True, "label maps" * explained))
     write_manifest(folder / release.MANIFEST, records)
 
 

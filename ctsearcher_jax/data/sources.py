@@ -11,10 +11,11 @@ from ctsearcher_jax.config import DataConfig
 from ctsearcher_jax.errors import InputError, located, one_problem
 from ctsearcher_jax.io import VolumeFolder
 from ctsearcher_jax.io.names import recording_of
-from ctsearcher_jax.io.records import Record
+from ctsearcher_jax.io.records import Record, labellers
 from ctsearcher_jax.io.release import Release
 from ctsearcher_jax.io.text import read_text
 from ctsearcher_jax.scanpath import Scanpath
+from ctsearcher_jax.task import Task
 from ctsearcher_jax.volume import Geometry, Volume
 
 
@@ -30,6 +31,8 @@ class Source:
     report: str = ""
     findings: Sequence[str] = ()
     simulated: bool = False
+    labelled_by: str = ""
+    task: Task = dataclasses.field(default_factory=Task)
 
     @property
     def geometry(self) -> Geometry:
@@ -57,7 +60,7 @@ def _placed(scanpath: Scanpath, geometry: Geometry, config: DataConfig) -> Scanp
     if len(scanpath) == 0:
         raise InputError(f"scanpath {scanpath.name}, subject {scanpath.subject}, has no fixation. Remove its record.")
     positions = flipped(scanpath.positions_vox - config.index_base, config.flip.lower(), geometry)
-    return Scanpath(np.column_stack([positions, scanpath.durations_s]), geometry, scanpath.name, scanpath.subject)
+    return scanpath.moved(positions, geometry)
 
 
 def _source(release: Release, name: str, records: Sequence[Record], config: DataConfig) -> Source | None:
@@ -79,6 +82,7 @@ def _source(release: Release, name: str, records: Sequence[Record], config: Data
         "\n\n".join(dict.fromkeys(record.report for record in records if record.report)),
         list(dict.fromkeys(filter(None, findings))),
         any(record.simulated for record in records),
+        labellers(records),
     )
     return source if scanpaths else None
 

@@ -82,6 +82,15 @@ def split_as_published(sources: Sequence[Source], seed: int) -> list[Source]:
     return [dataclasses.replace(each, split=split) for each, split in zip(sources, splits, strict=True)]
 
 
+def without_held_out_recordings(sources: Sequence[Source]) -> list[Source]:
+    """Keeps the test split whole. A recording that is in several splits stays in the last of them alone."""
+    last = {source.recording: split for split in SPLITS for source in sources if source.split == split}
+    kept = [source for source in sources if source.split == last[source.recording]]
+    if empty := set(SPLITS) - {source.split for source in kept}:
+        raise InputError(f"every image of {' and '.join(sorted(empty))} is in a later split too")
+    return kept
+
+
 def cross_validation_folds(dataset: Dataset, folds: int, seed: int) -> list[Dataset]:
     """Each recording is tested in exactly one fold. An eighth of the rest validates, as in 70:10:20."""
     order = _shuffled((case.recording for case in dataset.cases), seed)

@@ -4,7 +4,6 @@ import logging
 from typing import Any
 
 from ctsearcher_jax.config import RANDOM_WEIGHTS, EncoderConfig
-from ctsearcher_jax.encoders import weights
 from ctsearcher_jax.encoders.base import Encoder
 from ctsearcher_jax.encoders.ct_vit import CTViT
 from ctsearcher_jax.encoders.dinov2 import Dinov2
@@ -12,6 +11,7 @@ from ctsearcher_jax.encoders.features import FeatureCache, FeatureExtractor
 from ctsearcher_jax.encoders.resnet import ResNet
 from ctsearcher_jax.encoders.swin_unetr import SwinUNETR
 from ctsearcher_jax.errors import located
+from ctsearcher_jax.models import weights
 from ctsearcher_jax.models.layers import Init
 
 __all__ = ["Encoder", "FeatureCache", "FeatureExtractor", "build_encoder", "load_encoder"]

@@ -27,7 +27,7 @@ class Encoder(nnx.Module):
     dtype: Any
 
     def signature(self, readers: tuple[str, ...] = ()) -> Signature:
-        return Signature(self.config.grid, self.channels, readers)
+        return Signature(self.config.grid, self.channels, readers, of_images=self.takes_images)
 
     def fine_extractor(self) -> Callable[[Volume], Float[np.ndarray, "i j k channels"]]:
         """Like `extractor`, for an encoder whose signature has a fine grid."""

@@ -15,9 +15,9 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from ctsearcher_jax.config import CTViTConfig
-from ctsearcher_jax.encoders import weights
 from ctsearcher_jax.encoders.base import Encoder
 from ctsearcher_jax.errors import InputError
+from ctsearcher_jax.models import weights
 from ctsearcher_jax.models.layers import Dense, Init, LayerNorm, exact_gelu
 from ctsearcher_jax.models.matmul import product
 from ctsearcher_jax.models.state import for_inference

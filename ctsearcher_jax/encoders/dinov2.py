@@ -9,8 +9,8 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from ctsearcher_jax.config import Dinov2Config
-from ctsearcher_jax.encoders import weights
 from ctsearcher_jax.encoders.image import ImageEncoder
+from ctsearcher_jax.models import weights
 from ctsearcher_jax.models.layers import MLP, Attention, Dense, Init, LayerNorm, exact_gelu
 
 _WIDTH, _HEADS, _DEPTH, _PATCH, _TRAINED_GRID, _EPSILON = 384, 6, 12, 14, 37, 1e-6

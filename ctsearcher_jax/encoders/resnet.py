@@ -11,8 +11,8 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from ctsearcher_jax.config import ResNetConfig
-from ctsearcher_jax.encoders import weights
 from ctsearcher_jax.encoders.image import ImageEncoder
+from ctsearcher_jax.models import weights
 from ctsearcher_jax.models.layers import Dense, Init
 
 _BLOCKS_PER_STAGE = (3, 4, 6, 3)

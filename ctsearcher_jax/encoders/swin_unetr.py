@@ -18,10 +18,11 @@ from jaxtyping import Array, Float
 
 from ctsearcher_jax.config import SwinConfig
 from ctsearcher_jax.cores import map_on_cores
-from ctsearcher_jax.encoders import swin_decoder, swin_weights, weights
+from ctsearcher_jax.encoders import swin_decoder, swin_weights
 from ctsearcher_jax.encoders.base import Encoder
 from ctsearcher_jax.encoders.swin import SwinNetwork
 from ctsearcher_jax.errors import InputError
+from ctsearcher_jax.models import weights
 from ctsearcher_jax.models.base import Signature
 from ctsearcher_jax.models.layers import Init
 from ctsearcher_jax.models.state import for_inference

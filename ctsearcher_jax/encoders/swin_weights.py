@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ctsearcher_jax.encoders.weights import Source
+from ctsearcher_jax.models.weights import Source
 
 # The last of the segmentation decoder and the self-supervised heads, which no scanpath model uses.
 _DROPPED = re.compile(

@@ -3,11 +3,16 @@
 import dataclasses
 from collections.abc import Sequence
 
+import numpy as np
+
 from ctsearcher_jax.errors import InputError, abridged, located
 from ctsearcher_jax.evaluation.scoring import Comparison
+from ctsearcher_jax.evaluation.sentences import SentenceScorer
+from ctsearcher_jax.evaluation.statistics import ScoreTable
 from ctsearcher_jax.io import VolumeFolder
 from ctsearcher_jax.io.records import recordings_in
 from ctsearcher_jax.io.scanpaths import read_records
+from ctsearcher_jax.metrics.language import unavailable
 from ctsearcher_jax.scanpath import Scanpath, by_name
 from ctsearcher_jax.volume import Geometry
 
@@ -67,3 +72,37 @@ def match_files(truth: str, predicted: str, space: VolumeFolder | Geometry, betw
             "standard clamps them, and the other protocols take them as given."
         )
     return Matched(comparisons, notes)
+
+
+def score_sentence_files(
+    truth: str, predicted: str, space: VolumeFolder | Geometry, by_fixation: bool
+) -> tuple[ScoreTable, list[str]]:
+    """On the volumes for which both files have sentences. Also gives notes on what was left out."""
+    records, said = read_records(truth), [record.scanpath for record in read_records(predicted)]
+    names = {each.name for each in said if each.sentences}
+    others = {(each.name, each.subject): each for each in said if each.name in names}
+    if len(others) < sum(each.name in names for each in said):
+        raise InputError(f"{predicted} has two scanpaths with the same name and subject, so they cannot be paired")
+    told = [record.scanpath for record in records if record.scanpath.sentences]
+    truths = placed([each for each in told if each.name in names], space, truth)
+    if unpaired := [
+        f"{each.name}, subject {each.subject}" for each in truths if (each.name, each.subject) not in others
+    ]:
+        raise InputError(f"{predicted} has no scanpath for {abridged(unpaired)}")
+    partners = placed([others[each.name, each.subject] for each in truths], space, predicted)
+    for one, other in zip(truths, partners, strict=True) if by_fixation else ():
+        if len(one) != len(other) or not np.allclose(one.positions_vox, other.positions_vox, atol=1):
+            raise InputError(f"the fixations of {one.name}, subject {one.subject}, differ. Use --sentences scanpath.")
+    scorer = SentenceScorer(truths, recordings_in(records))
+    if (table := scorer.by_fixation(partners) if by_fixation else scorer.by_scanpath(partners)) is None:
+        raise InputError(
+            f"no scanpath of {truth} has {'a' if by_fixation else 'every'} sentence on a volume "
+            f"that {predicted} has sentences for"
+        )
+    counts = {
+        "have no sentences on their volume in the other file": len(told) - len(truths),
+        "lack a sentence for some fixation": 0 if by_fixation else len(truths) - len(table.names),
+    }
+    return table, [
+        f"Left out: {count} true scanpaths that {why}." for why, count in counts.items() if count
+    ] + unavailable()

@@ -24,7 +24,8 @@ _COLUMNS = {
     "duration_s": Column(("fixation duration", "dur"), is_time=True),
     "reading": Column(required=False),
     "patient": Column(("patient id", "recording"), required=False),
-    **dict.fromkeys(("split", "report", "findings", "simulated"), Column(required=False)),
+    "sentence": Column(("explanation", "speech"), required=False),
+    **dict.fromkeys(("split", "report", "findings", "simulated", "labelled_by"), Column(required=False)),
 }
 
 
@@ -44,7 +45,9 @@ def read_table(path: Location) -> list[Record]:
                 raise InputError(f"line {sheet.lines[rows[0]]} lacks its {lacking}. Fill in every row.")
             rows_of[volume_name(name), subject_name(subject), subject_name(reading)] += rows
     fixations = sheet.numbers("x", "y", "z", "duration_s")
-    notes = {name: sheet.text(name) for name in ("patient", "split", "report", "findings", "simulated")}
+    notes = {name: sheet.text(name) for name in ("patient", "split", "report", "findings", "simulated", "labelled_by")}
+
+    sentences = sheet.text("sentence")
 
     def record(name: str, subject: str, rows: list[int]) -> Record:
         def distinct(column: str) -> list[str]:
@@ -53,13 +56,15 @@ def read_table(path: Location) -> list[Record]:
         for column in ("patient", "split"):
             if len({subject_name(each).casefold() for each in distinct(column)}) > 1:
                 raise InputError(f"the rows of {name}, subject {subject}, differ in their {column}")
+        said = tuple(sentences[row] for row in rows)
         return Record(
-            Scanpath(fixations[rows], None, name, subject),
+            Scanpath(fixations[rows], None, name, subject, said if any(said) else ()),
             subject_name("".join(distinct("patient")[:1])),
             "".join(distinct("split")[:1]),
             " ".join(distinct("report")),
             tuple(finding for cell in distinct("findings") for finding in cell.splitlines()),
             any(cell.lower() in ("true", "yes", "1") for cell in distinct("simulated")),
+            ", ".join(distinct("labelled_by")),
         )
 
     records = []
@@ -80,19 +85,25 @@ def write_table(path: PathLike, records: Sequence[Record]) -> None:
         "recording": [record.recording for record in records],
         "split": [record.split for record in records],
         "simulated": [1 if record.simulated else "" for record in records],
+        "labelled_by": [record.labelled_by for record in records],
     }
     on_first_row = {
         "report": [record.report for record in records],
         "findings": ["\n".join(record.findings) for record in records],
     }
     extras = {name: column for name, column in (on_each_row | on_first_row).items() if any(column)}
-    rows = []
+    rows, has_sentences = [], any(each.sentences for each in scanpaths)
     for index, each in enumerate(scanpaths):
         first = [column[index] for column in extras.values()]
         later = ["" if name in on_first_row else cell for name, cell in zip(extras, first, strict=True)]
         numbers = np.hstack([each.fixations, each.positions_mm.round(4)]) if in_patient else each.fixations
-        rows += ([each.name, each.subject, *row, *(later if at else first)] for at, row in enumerate(numbers.tolist()))
-    write_csv(path, [*list(_COLUMNS)[:6], *["x_mm", "y_mm", "z_mm"] * in_patient, *extras], rows)
+        said = each.sentences or [""] * len(each)
+        rows += (
+            [each.name, each.subject, *row, *[said[at]] * has_sentences, *(later if at else first)]
+            for at, row in enumerate(numbers.tolist())
+        )
+    header = [*list(_COLUMNS)[:6], *["x_mm", "y_mm", "z_mm"] * in_patient, *["sentence"] * has_sentences, *extras]
+    write_csv(path, header, rows)
 
 
 def write_scanpaths(path: PathLike, scanpaths: Sequence[Scanpath], simulated: bool = False) -> None:

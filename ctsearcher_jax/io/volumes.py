@@ -2,7 +2,7 @@
 
 import functools
 import types
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ctsearcher_jax.errors import InputError, abridged, located
 from ctsearcher_jax.files import PathLike
@@ -80,6 +80,11 @@ class VolumeFolder:
         while name not in self._found and self._search_deeper():
             pass
         return name in self._found
+
+    def require(self, names: Iterable[str]) -> None:
+        """Names all that are missing together."""
+        if missing := [name for name in dict.fromkeys(names) if name not in self]:
+            raise InputError(f"{self.folder} has no file for {abridged(missing)}")
 
     def path(self, name: str) -> Location:
         if "/" in name or "\\" in name or name == "..":

@@ -66,15 +66,17 @@ def nearest_clusters(
 
 
 def labels_at(paths: Framed, index: int, geometry: Geometry, labels: Volume) -> Int[np.ndarray, "n"]:
-    """The label under each fixation of one path, whose volume is stored as `geometry`.
-
-    A map with an affine is placed by it, however it is stored. Without, it is stretched over the volume.
-    """
+    """The label under each fixation of one path, whose volume is stored as `geometry`."""
     positions, protocol = paths.fixations[index][:, :3], paths.protocol
     if protocol.canvas is None:
         stored = geometry.positions_from_ras(positions)
     else:
         stored = positions * geometry.shape / protocol.canvas - 0.5 * protocol.index_base
+    return labels_under(stored, geometry, labels)
+
+
+def labels_under(stored: Float[np.ndarray, "n 3"], geometry: Geometry, labels: Volume) -> Int[np.ndarray, "n"]:
+    """A map with an affine is placed by it, however it is stored. Without, it is stretched over the volume."""
     if labels.affine is not None and geometry.affine is not None:
         to_map = Geometry(labels.geometry.shape, np.linalg.solve(labels.affine, geometry.affine))
         on_map = labels.geometry.positions_from_world(geometry.positions_to_world(stored))

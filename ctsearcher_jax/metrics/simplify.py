@@ -42,10 +42,11 @@ def simplify(
         dropped[-1] |= mergeable[-1]  # The last saccade has no successor, and joins the one before.
         return dropped
 
-    fixations, before = scanpath.fixations, None
-    while len(fixations) != before:
-        before = len(fixations)
+    kept, before = np.arange(len(scanpath)), None
+    while len(kept) != before:
+        before = len(kept)
         for rule in (by_direction, by_amplitude):
-            if len(fixations) > 2:
-                fixations = np.delete(fixations, 1 + np.flatnonzero(rule(fixations)), axis=0)
-    return dataclasses.replace(scanpath, fixations=fixations)
+            if len(kept) > 2:
+                kept = np.delete(kept, 1 + np.flatnonzero(rule(scanpath.fixations[kept])))
+    sentences = scanpath.sentences and tuple(scanpath.sentences[index] for index in kept)
+    return dataclasses.replace(scanpath, fixations=scanpath.fixations[kept], sentences=sentences)

@@ -8,6 +8,8 @@ from ctsearcher_jax.models.baselines.hat import HAT
 from ctsearcher_jax.models.baselines.pathgan import PathGAN
 from ctsearcher_jax.models.ct_searcher import CTSearcher
 from ctsearcher_jax.models.ct_searcher_ar import CTSearcherAR
+from ctsearcher_jax.models.gazexplain import GazeXplain
+from ctsearcher_jax.models.language.explained import Explained
 from ctsearcher_jax.models.layers import Init
 from ctsearcher_jax.settings import descendants
 
@@ -16,6 +18,8 @@ __all__ = [
     "Batch",
     "CTSearcher",
     "CTSearcherAR",
+    "Explained",
+    "GazeXplain",
     "Gazeformer",
     "GazeformerISP",
     "Init",
@@ -31,4 +35,5 @@ __all__ = [
 
 def build_model(config: ModelConfig, signature: Signature, init: Init) -> Model:
     kinds = {kind.config_type: kind for kind in descendants(Model) if "config_type" in vars(kind)}
-    return kinds[type(config)](config, signature, init)  # pyright: ignore[reportCallIssue]
+    model = kinds[type(config)](config, signature, init)  # pyright: ignore[reportCallIssue]
+    return Explained(model, signature, init) if config.language.enabled else model

@@ -66,10 +66,30 @@ class Paths(NamedTuple):
         return paths
 
 
+class Glances(NamedTuple):
+    """Fixations to explain: some of a few scanpaths for each volume of a batch."""
+
+    positions_vox: Float[Any, "batch paths steps 3"]
+    foveae: Float[Any, "batch paths steps samples"]
+    readers: Int[Any, "batch paths"]
+    ids: Int[Any, "batch paths steps tokens"] | None = None  # Of the true sentences; all padding in an unused step.
+
+
+class Cells(NamedTuple):
+    """What a model has made of each cell, and of each reader's task."""
+
+    memory: Float[Array, "batch cells width"]
+    tasks: Float[Array, "batch readers_and_one task_width"] | None = None
+
+    def tasks_of(self, readers: Int[Any, "batch paths"]) -> Float[Array, "batch paths task_width"] | None:
+        return None if self.tasks is None else jnp.take_along_axis(self.tasks, readers[..., None], axis=1)
+
+
 class Batch(NamedTuple):
     inputs: dict[str, Any]  # The model's `input_names`, and "shape": each volume's size in voxels.
     paths: Paths
     seeds: UInt32[Any, "batch"]
+    glances: Glances | None = None  # For a model with a language decoder.
 
 
 Terms = dict[str, Float[Array, "batch paths"]]
@@ -95,6 +115,16 @@ class Objective:
 
 
 @dataclasses.dataclass(frozen=True)
+class Vocabulary:
+    """What a model's networks need to know of its tokenizers."""
+
+    task_words: int = 3
+    sentence_words: int = 3
+    start: int = 1
+    end: int = 2
+
+
+@dataclasses.dataclass(frozen=True)
 class Signature:
     """What a model is built for, besides its config."""
 
@@ -103,6 +133,8 @@ class Signature:
     readers: tuple[str, ...] = ()
     fine_grid: tuple[int, int, int] | None = None  # Of the input "fine_features", if the encoder has them.
     fine_channels: int = 0
+    of_images: bool = False
+    vocabulary: Vocabulary = Vocabulary()
 
     def cells_within(self, most: Sequence[int]) -> tuple[int, ...]:
         return tuple(map(min, self.grid, most))
@@ -117,7 +149,10 @@ class Model(nnx.Module):
     config_type: ClassVar[type[ModelConfig]]
     input_names: ClassVar[tuple[str, ...]] = ("features",)
     samples_at_once: ClassVar[int] = 128  # The most that cost little more than one.
+    parameter_groups: ClassVar[tuple[ParameterGroup, ...]] = (ParameterGroup(),)  # What reinforcement trains.
     config: Any
+    # Of `encode_cells`: their grid, their width, and the tasks' width or 0.
+    cell_sizes: Any = None
 
     def load_pretrained(self) -> None:
         """Fetches what a new model takes from elsewhere. A stored model holds that already."""
@@ -125,6 +160,14 @@ class Model(nnx.Module):
     @abc.abstractmethod
     def encode(self, inputs: dict[str, ArrayLike], seeds: Seeds) -> Any:
         """The work that all of a volume's scanpaths share. Its result is the others' `context`."""
+
+    def encode_cells(self, inputs: dict[str, ArrayLike], seeds: Seeds) -> tuple[Any, Cells | None]:
+        """The context, and the cells that a language decoder reads and trains, if the model offers any."""
+        return self.encode(inputs, seeds), None
+
+    def extra_terms(self, context: Any, batch: Batch) -> Terms:
+        """Losses that go on beside reinforcement."""
+        return {}
 
     @abc.abstractmethod
     def objectives(self, stage: str) -> tuple[Objective, ...]:

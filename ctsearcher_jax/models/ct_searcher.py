@@ -13,6 +13,7 @@ from ctsearcher_jax.config import CTSearcherConfig
 from ctsearcher_jax.models import step_maps
 from ctsearcher_jax.models.base import (
     Batch,
+    Cells,
     Model,
     Objective,
     Paths,
@@ -44,7 +45,7 @@ class CTSearcher(Model):
 
     def __init__(self, config: CTSearcherConfig, signature: Signature, init: Init) -> None:
         self.config, self.grid, self.dtype = config, signature.grid, init.dtype
-        width = config.width
+        width, self.cell_sizes = config.width, (signature.grid, config.width, 0)
         layer = functools.partial(
             TransformerLayer, width, config.heads, config.feed_forward_width, config.dropout, init
         )
@@ -59,6 +60,9 @@ class CTSearcher(Model):
         self.duration_log_variance = MLP(width, config.mlp_width, 1, init, gain=0.01)
 
     def encode(self, inputs: dict[str, ArrayLike], seeds: Seeds) -> StepMaps:
+        return self.encode_cells(inputs, seeds)[0]
+
+    def encode_cells(self, inputs: dict[str, ArrayLike], seeds: Seeds) -> tuple[StepMaps, Cells]:
         config, features = self.config, jnp.asarray(inputs["features"], jnp.float32)
         batch, channels = len(features), features.shape[-1]
         stop_token = jnp.broadcast_to(self.stop_token.get_value(), (batch, 1, channels))
@@ -77,7 +81,7 @@ class CTSearcher(Model):
             decoded = apply_layer(layer, config.remat, decoded, fork(seeds, 2 * index + 1), memory)
         logits = jax.vmap(lambda heads, cells: matmul(heads, cells.T, self.dtype))(self.spatial_head(decoded), memory)
         stop = logits[..., -1] - jax.nn.logsumexp(logits[..., :-1], axis=-1)
-        return StepMaps(
+        maps = StepMaps(
             logits[..., :-1],
             stop,
             lengths_by_running_maximum(stop),
@@ -85,6 +89,7 @@ class CTSearcher(Model):
             0.5 * self.duration_log_variance(decoded)[..., 0],
             jnp.asarray(inputs["shape"]),
         )
+        return maps, Cells(memory[:, :-1])
 
     def objectives(self, stage: str) -> tuple[Objective, ...]:
         return (Objective(CTSearcher.loss),)

@@ -154,7 +154,7 @@ class MLP(nnx.Module):
 class Attention(nnx.Module):
     def __init__(self, width: int, heads: int, init: Init) -> None:
         if width % heads:
-            raise InputError(f"model.width ({width}) must be a multiple of model.heads ({heads})")
+            raise InputError(f"a network's width ({width}) must be a multiple of its heads ({heads})")
         # The gain gives each the spread of one fused (width, 3 width) Xavier matrix.
         self.query, self.key, self.value = (Dense(width, width, init, gain=math.sqrt(0.5)) for _ in range(3))
         self.output = Dense(width, width, init)
@@ -185,11 +185,13 @@ class TransformerLayer(nnx.Module):
         init: Init,
         decoder: bool = False,
         activation: Callable[[Array], Array] = jax.nn.relu,
+        epsilon: float = 1e-5,
     ) -> None:
-        self.self_attention, self.self_norm = Attention(width, heads, init), LayerNorm(width, init)
+        self.self_attention, self.self_norm = Attention(width, heads, init), LayerNorm(width, init, epsilon)
         self.cross_attention = Attention(width, heads, init) if decoder else None
-        self.cross_norm = LayerNorm(width, init) if decoder else None
-        self.mlp, self.mlp_norm = (MLP(width, hidden, width, init, activation, dropout_rate), LayerNorm(width, init))
+        self.cross_norm = LayerNorm(width, init, epsilon) if decoder else None
+        self.mlp = MLP(width, hidden, width, init, activation, dropout_rate)
+        self.mlp_norm = LayerNorm(width, init, epsilon)
         self.dropout_rate = dropout_rate
 
     def dropped(self, update: Array, seeds: Seeds, branch: int) -> Array:

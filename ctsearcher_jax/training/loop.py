@@ -18,6 +18,7 @@ from flax import nnx
 from ctsearcher_jax import files
 from ctsearcher_jax.config import Config, StageConfig
 from ctsearcher_jax.data import Case, Dataset
+from ctsearcher_jax.data.inputs import GlanceLoader
 from ctsearcher_jax.data.pipeline import Batcher
 from ctsearcher_jax.errors import InputError
 from ctsearcher_jax.models import Objective
@@ -39,6 +40,7 @@ class Stage:
     dataset: Dataset
     loaders: Mapping[str, Callable[[Case], np.ndarray]]
     jitter_deg: float = 0.0
+    glances: GlanceLoader | None = None
 
     @property
     def num_steps(self) -> int:
@@ -75,7 +77,9 @@ def train_stage(learner: Learner, stage: Stage, readers: tuple[str, ...], config
     layout = Layout.of(config.system, settings.batch_size)
     trainer = Trainer.of(learner, stage.objectives, settings, num_steps, layout)
     slots = min(max(len(case.scanpaths) for case in dataset.train), settings.paths_per_volume)
-    batcher = Batcher(stage.loaders, settings.batch_size, slots, config.model.max_fixations, readers, stage.jitter_deg)
+    batcher = Batcher(
+        stage.loaders, settings.batch_size, slots, config.model.max_fixations, readers, stage.jitter_deg, stage.glances
+    )
     validation_steps = {
         math.ceil(num_steps * (index + 1) / settings.validations) for index in range(settings.validations)
     }

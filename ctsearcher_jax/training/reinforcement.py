@@ -13,7 +13,7 @@ from ctsearcher_jax.config import ReinforceConfig
 from ctsearcher_jax.errors import InputError
 from ctsearcher_jax.metrics import Protocol
 from ctsearcher_jax.metrics.reward import scanmatch_matrix
-from ctsearcher_jax.models import Batch, Model, Objective, Paths
+from ctsearcher_jax.models import Batch, Model, Objective, ParameterGroup, Paths
 from ctsearcher_jax.models.base import Terms
 from ctsearcher_jax.models.sharding import on_each_device
 
@@ -58,7 +58,12 @@ def divergence(
     return jnp.where(is_defined, jnp.abs(of_sample - (inside - outside)), 0)
 
 
-def self_critical(config: ReinforceConfig, protocol: Protocol, reader_names: Sequence[str] = ()) -> Objective:
+def self_critical(
+    config: ReinforceConfig,
+    protocol: Protocol,
+    reader_names: Sequence[str] = (),
+    groups: tuple[ParameterGroup, ...] = Model.parameter_groups,
+) -> Objective:
     """A sample is scored against every truth of the reader that it imitates: against all, if that is no one.
 
     Its baseline is the mean reward of the samples that imitate the same reader.
@@ -66,8 +71,8 @@ def self_critical(config: ReinforceConfig, protocol: Protocol, reader_names: Seq
     """
 
     def kind_of(readers: Array) -> Array:
-        groups = [0, *(1 if name in config.first_group else 2 for name in reader_names)]
-        return jnp.array(groups)[readers] if config.first_group else readers
+        kinds = [0, *(1 if name in config.first_group else 2 for name in reader_names)]
+        return jnp.array(kinds)[readers] if config.first_group else readers
 
     def loss(model: Model, context: Any, batch: Batch) -> Terms:
         truths, shapes = batch.paths, batch.inputs["shape"]
@@ -92,6 +97,6 @@ def self_critical(config: ReinforceConfig, protocol: Protocol, reader_names: Seq
         terms = {"negative_reward": -surrogate.reshape(*truths.lengths.shape, -1).mean(axis=-1)}
         if config.likelihood_weight and (true_log_prob := model.log_prob(context, truths)) is not None:
             terms["likelihood"] = -config.likelihood_weight * true_log_prob
-        return terms
+        return terms | model.extra_terms(context, batch)
 
-    return Objective(loss, dropout=False)
+    return Objective(loss, groups, dropout=False)

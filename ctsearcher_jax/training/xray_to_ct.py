@@ -15,9 +15,9 @@ from tqdm import tqdm
 
 from ctsearcher_jax import files
 from ctsearcher_jax.config import StageConfig
-from ctsearcher_jax.encoders.weights import read_tensors
 from ctsearcher_jax.errors import InputError, located
 from ctsearcher_jax.models import Init, state
+from ctsearcher_jax.models.weights import read_tensors
 from ctsearcher_jax.models.xray_to_ct import XrayToCt, as_volume, network_input, radiograph
 from ctsearcher_jax.resample import resize
 from ctsearcher_jax.runtime import WIDE_VECTORS, cache_compiled_programs, compute_dtype, map_or_vmap

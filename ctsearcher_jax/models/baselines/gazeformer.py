@@ -9,8 +9,8 @@ from jaxtyping import Array, ArrayLike, Float, Int, Key
 
 from ctsearcher_jax.config import GazeformerConfig
 from ctsearcher_jax.models.base import Batch, Model, Objective, ParameterGroup, Paths, Signature, Terms, normal_noise
-from ctsearcher_jax.models.baselines.trunk import Trunk
 from ctsearcher_jax.models.layers import Dense, Init, Seeds, dropout, fork
+from ctsearcher_jax.models.trunk import Trunk
 
 
 class Regressed(NamedTuple):
@@ -37,7 +37,7 @@ class Gazeformer(Model):
         self.validity_head = Dense(width, 2, head, gain=0.1)
 
     def load_pretrained(self) -> None:
-        self.trunk.embed_task()
+        self.trunk.embed_task(self.config)
 
     def encode(self, inputs: dict[str, ArrayLike], seeds: Seeds) -> Regressed:
         memory, task = self.trunk.remember(inputs["features"], seeds)

@@ -14,7 +14,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, Key
 
 from ctsearcher_jax.config import CTSearcherARConfig
 from ctsearcher_jax.models import voxel_maps
-from ctsearcher_jax.models.base import Batch, Model, Objective, Paths, Signature, Terms
+from ctsearcher_jax.models.base import Batch, Cells, Model, Objective, Paths, Signature, Terms
 from ctsearcher_jax.models.ct_searcher_ar import heads, history
 from ctsearcher_jax.models.ct_searcher_ar.history import Scene, Trail
 from ctsearcher_jax.models.layers import (
@@ -47,6 +47,7 @@ class CTSearcherAR(Model):
 
     def __init__(self, config: CTSearcherARConfig, signature: Signature, init: Init) -> None:
         self.config, self.grid, width = config, signature.grid, config.width
+        self.cell_sizes = self.grid, width, 0
         self.projection = MLP(signature.channels, 2 * width, width, init, jax.nn.silu, config.dropout)
         self.encoder_layers = nnx.List(
             TransformerLayer(width, config.heads, 2 * width, config.dropout, init) for _ in range(config.encoder_layers)
@@ -78,6 +79,10 @@ class CTSearcherAR(Model):
         levels = self.level_key(jnp.concatenate([cells.mean(axis=(2, 3)), cells.max(axis=(2, 3))], axis=-1))
         summary = self.summary(jnp.concatenate([levels.mean(axis=1), jnp.log(shape[:, 2:]) / 4], axis=-1))
         return Scene(cells, self.cell_key(cells), levels, summary, shape)
+
+    def encode_cells(self, inputs: dict[str, ArrayLike], seeds: Seeds) -> tuple[Scene, Cells]:
+        scene = self.encode(inputs, seeds)
+        return scene, Cells(jnp.moveaxis(scene[0], 1, 3).reshape(len(scene.shape), -1, self.config.width))
 
     def _states(
         self,

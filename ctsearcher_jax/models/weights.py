@@ -12,10 +12,10 @@ import safetensors.numpy
 from etils.epath import Path
 from flax import nnx
 
+from ctsearcher_jax import hub
 from ctsearcher_jax.errors import InputError, require_extra
 from ctsearcher_jax.models import state
 
-_HUB_NAME = re.compile(r"(datasets/)?[\w-][\w.-]*/[\w.-]+")
 _FILE_SUFFIXES = (".safetensors", ".pt", ".pth")
 
 
@@ -66,19 +66,18 @@ def find_checkpoint(weights: str, hub_file: str) -> Path:
         return path
     if path.is_dir() and (path / hub_file).exists():
         return path / hub_file
-    if weights.endswith(_FILE_SUFFIXES) or not _HUB_NAME.fullmatch(weights):
+    if weights.endswith(_FILE_SUFFIXES) or not hub.is_name(weights):
         raise InputError("there is no such weights file. Give a .safetensors or .pt file, or a hub repository.")
-    import huggingface_hub
+    return hub.fetch_file(weights, hub_file)
 
+
+def fetch_tensors(source: str) -> dict[str, np.ndarray]:
+    """Of a model from transformers. Older repositories have PyTorch's file alone."""
     try:
-        kind: dict[str, Any] = {"repo_type": "dataset"} if weights.count("/") > 1 else {}
-        return Path(huggingface_hub.hf_hub_download(weights.removeprefix("datasets/" * bool(kind)), hub_file, **kind))
-    except Exception as error:  # Its HTTP client, and so its errors, differ between releases.
-        cause = str(error).splitlines()[0]
-        raise InputError(
-            f"could not fetch {hub_file} from the Hugging Face hub ({cause}). "
-            "Download it, and give its path as the weights."
-        ) from None
+        path = find_checkpoint(source, "model.safetensors")
+    except InputError:
+        path = find_checkpoint(source, "pytorch_model.bin")
+    return read_tensors(path)
 
 
 def read_tensors(path: Path) -> dict[str, np.ndarray]:

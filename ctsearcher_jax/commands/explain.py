@@ -1,0 +1,69 @@
+"""`ctsearcher explain`."""
+
+import logging
+
+from etils.epath import Path
+
+from ctsearcher_jax import files
+from ctsearcher_jax.commands.shared import plan_outputs
+from ctsearcher_jax.errors import InputError, abridged, located
+from ctsearcher_jax.evaluation.tables import Table
+from ctsearcher_jax.io import read_volume
+from ctsearcher_jax.io.records import Record
+from ctsearcher_jax.io.scanpaths import read_records
+from ctsearcher_jax.io.tables import write_table
+from ctsearcher_jax.scanpath import Scanpath
+from ctsearcher_jax.settings import load_preset
+from ctsearcher_jax.training.explainer import NOT_A_DIAGNOSIS
+from ctsearcher_jax.training.run import load_run
+from ctsearcher_jax.viz.viewer import viewer_page
+
+_log = logging.getLogger(__name__)
+
+
+def _table(scanpath: Scanpath) -> Table:
+    rows = [
+        [str(number), *(f"{value:.{digits}f}" for value, digits in zip(fixation, (1, 1, 0, 2), strict=True)), sentence]
+        for number, (fixation, sentence) in enumerate(zip(scanpath.fixations, scanpath.sentences, strict=False), 1)
+    ]
+    return Table(
+        f"{scanpath.name}, subject {scanpath.subject}", ["fixation", "x", "y", "z", "duration_s", "sentence"], rows
+    )
+
+
+def run(
+    run: str,
+    volume: str,
+    scanpath: str | None,
+    out: str | None,
+    samples: int,
+    seed: int,
+    temperature: float | None,
+    reader: str | None,
+    question: str,
+    answer: str,
+    any_intensities: bool,
+    model_file: str | None,
+    overwrite: bool,
+) -> None:
+    if model_file:
+        load_preset(model_file)
+    trained, endings = load_run(run), ("_explained.csv", "_explained.html")
+    outputs = plan_outputs([volume], out, endings, overwrite)[Path(volume)] if out else None
+    seen, simulated, recorded = read_volume(volume), trained.card.simulated, None
+    if scanpath:
+        records = read_records(scanpath)
+        if not (own := [record for record in records if record.scanpath.name == seen.name]):
+            names = dict.fromkeys(record.scanpath.name for record in records)
+            raise InputError(f"{scanpath} has no scanpath on {seen.name}. It has: {abridged(names)}.")
+        with located(scanpath):
+            recorded = [record.scanpath.on(seen.geometry) for record in own]
+        simulated |= any(record.simulated for record in own)
+    scanpaths = trained.explain(seen, recorded, samples, seed, temperature, reader, any_intensities, question, answer)
+    caveats = [NOT_A_DIAGNOSIS, *trained.card.caveats]
+    if outputs is None:
+        print(*(_table(each).markdown() for each in scanpaths), *caveats, sep="\n")
+        return
+    files.write_text(outputs[1], viewer_page(seen, {"recorded" if scanpath else "model": scanpaths}, caveats))
+    write_table(outputs[0], [Record(each, simulated=simulated, labelled_by=NOT_A_DIAGNOSIS) for each in scanpaths])
+    _log.info("Wrote %s and %s\n%s", outputs[0], outputs[1].name, "\n".join(caveats))
