@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from ctsearcher_jax import errors, settings
 
 
-def _overrides(arguments: Sequence[str]) -> dict[str, str]:
+def overrides_in(arguments: Sequence[str]) -> dict[str, str]:
     overrides, remaining = {}, list(arguments)
     while remaining:
         key, equals, value = (argument := remaining.pop(0)).partition("=")
@@ -33,7 +33,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--workdir", help="where everything is written (default: runs/NAME)")
     known, rest = parser.parse_known_args(arguments)
     with errors.command_line():
-        overrides, workdir = _overrides(rest), known.workdir or f"runs/{settings.find_preset(known.config).stem}"
+        overrides, workdir = overrides_in(rest), known.workdir or f"runs/{settings.find_preset(known.config).stem}"
         # JAX is imported after the config is read, so that a typo is reported at once.
         if hasattr(settings.load_preset(known.config), "get_sweep"):
             sweep, configs = settings.load_sweep(known.config, overrides)

@@ -105,13 +105,6 @@ def relative_error(found, expected):
 
 def logged(workdir, tag, stage="train"):
     """A scalar's value at each step, read back from the TensorBoard events."""
-    from tensorboardX.proto.event_pb2 import Event
+    from ctsearcher_jax.viz.events import read_scalars
 
-    values = {}
-    for path in sorted((workdir / "tensorboard" / stage).glob("events*")):
-        stream = io.BytesIO(path.read_bytes())
-        while header := stream.read(12):
-            event = Event.FromString(stream.read(int.from_bytes(header[:8], "little")))
-            stream.read(4)
-            values.update((event.step, value.simple_value) for value in event.summary.value if value.tag == tag)
-    return values
+    return read_scalars(workdir / "tensorboard" / stage).get(tag, {})

@@ -312,3 +312,17 @@ def test_the_docs_python_examples_run(page, tiny_run, release, tmp_path, monkeyp
     assert examples
     for example in examples:
         exec(example, {})
+
+
+def test_an_export_is_small_and_loads_from_a_folder_or_the_hub(tiny_run, ct, tmp_path, monkeypatch):
+    import huggingface_hub
+
+    monkeypatch.chdir(tmp_path)
+    ctsearcher("export", tiny_run, "--out", "exported")
+    assert {path.name for path in tmp_path.glob("exported/*")} == {"README.md", "model.json", "weights.safetensors"}
+    assert "would overwrite" in refused_command("export", tiny_run, "--out", "exported")
+    asked = []
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", lambda name, **_: asked.append(name) or "exported")
+    expected, *others = (load_run(each).predict(ct)[0].fixations for each in (tiny_run, "exported", "lab/model"))
+    assert all(np.array_equal(each, expected) for each in others)
+    assert "not the workdir" in refused_command("predict", "runs/typo", ct, "--out", "out") and asked == ["lab/model"]

@@ -116,7 +116,7 @@ def test_cotraining_tests_every_dataset_and_the_export_explains(download, tmp_pa
         "model.answers": 2,
     }
     settings |= {"train.steps": 150, "train.batch_size": 4, "train.validations": 1, "train.learning_rate": 1e-2}
-    settings |= {"reinforce.steps": 1, "reinforce.batch_size": 1, "reinforce.validations": 1, "evaluation.seeds": 1}
+    settings |= {"reinforce.steps": 1, "reinforce.batch_size": 2, "reinforce.validations": 1, "evaluation.seeds": 1}
     settings |= {"precision": "float32", "model.language.dropout": 0, "model.cells": "2,2,1"}
     settings |= {} if os.environ.get("CTSEARCHER_TEST_HUB") else {"evaluation.sentence_model": ""}
     run = train(tmp_path / "run", settings, "osie_gazexplain")
@@ -172,7 +172,7 @@ def test_a_trained_ct_model_gains_a_language_decoder(tiny, tiny_run, release, tm
     }
     settings |= {f"model.language.{key}": value for key, value in sizes.items()} | {"model.language.alignment": False}
     settings |= {"start_from": tiny_run, "data.num_recordings": 12, "evaluation.samples": 2, "data.split_seed": 0}
-    settings |= {"train.steps": 200, "train.batch_size": 2, "train.learning_rate": 6e-3, "train.validations": 1}
+    settings |= {"train.steps": 250, "train.batch_size": 2, "train.learning_rate": 2e-3, "train.validations": 1}
     run = train(tmp_path / "run", settings, "demo_explain")
     rows = json.loads((run / "results.json").read_text())["sentences/recorded-gaze"]
     model, other = (rows[row]["structure_balanced_accuracy"]["mean"] for row in ("model", "other_fixation"))

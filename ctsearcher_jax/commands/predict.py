@@ -3,6 +3,8 @@
 import logging
 from collections.abc import Sequence
 
+from tqdm import tqdm
+
 from ctsearcher_jax import files
 from ctsearcher_jax.commands.shared import plan_outputs
 from ctsearcher_jax.io import read_volume, write_scanpaths, write_volume
@@ -32,7 +34,7 @@ def run(
         load_preset(model_file)
     trained = load_run(run)
     plan = plan_outputs(volumes, out, (".csv", "_heatmap.nii.gz", ".html"), overwrite)
-    for path, (table_path, heatmap_path, page_path) in plan.items():
+    for path, (table_path, heatmap_path, page_path) in tqdm(plan.items(), "Predicting", unit="volume"):
         volume = read_volume(path)
         scanpaths = trained.predict(
             volume,

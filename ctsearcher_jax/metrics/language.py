@@ -9,13 +9,16 @@ import importlib.util
 import math
 import re
 import shutil
+import threading
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float
 
 Words = tuple[str, ...]
 _TOKEN = re.compile(r"\w+(?=n't\b)|n't\b|'(?:s|re|ve|ll|d|m)\b|\d+(?:[.,:]\d+)+|\w+(?:[-/]\w+)*|[%$&]")
+MAX_MEAN_WORDS = 200  # Of references. Beyond it, as for a CT's whole scanpath, those three would take hours.
 _ORDERS = range(1, 5)
 
 
@@ -75,9 +78,11 @@ def unavailable() -> list[str]:
 
 
 @functools.cache
-def _meteor() -> object:
+def _meteor() -> Any:
     """One Java process, which takes seconds to read its paraphrases."""
-    return importlib.import_module("pycocoevalcap.meteor.meteor").Meteor()
+    meteor = importlib.import_module("pycocoevalcap.meteor.meteor").Meteor()
+    meteor.lock = threading.RLock()  # After Ctrl-C, it would wait at exit for the lock that it still holds.
+    return meteor
 
 
 def _coco_caption(pairs: Sequence[tuple[Words, tuple[Words, ...]]]) -> dict[str, list[float]]:
@@ -90,7 +95,7 @@ def _coco_caption(pairs: Sequence[tuple[Words, tuple[Words, ...]]]) -> dict[str,
         "bleu_4": bleu.Bleu(4).compute_score(references, candidates, verbose=0)[1][3],
         "rouge_l": rouge.Rouge().compute_score(references, candidates)[1],
     }
-    return scores | ({"meteor": _meteor().compute_score(references, candidates)[1]} if shutil.which("java") else {})  # pyright: ignore[reportAttributeAccessIssue]
+    return scores | ({"meteor": _meteor().compute_score(references, candidates)[1]} if shutil.which("java") else {})
 
 
 def score_sentences(
@@ -105,7 +110,8 @@ def score_sentences(
     pairs = [(split(each), tokenised(texts)) for each, texts in zip(candidates, references, strict=True)]
     distinct = {pair: index for index, pair in enumerate(dict.fromkeys(pair for pair in pairs if pair[1]))}
     cider = CiderR(filter(None, map(tokenised, references if corpus is None else corpus)))
-    scores = _coco_caption(list(distinct)) | {"cider_r": [cider(*pair) for pair in distinct]}
+    are_short = sum(len(each[0]) for _, each in distinct) <= MAX_MEAN_WORDS * len(distinct)
+    scores = (_coco_caption(list(distinct)) if are_short else {}) | {"cider_r": [cider(*pair) for pair in distinct]}
     rows = np.array([distinct.get(pair, -1) for pair in pairs], int)
     return {metric: 100 * np.append(values, np.nan)[rows] for metric, values in scores.items()}
 

@@ -66,7 +66,7 @@ class Layout:
 
         def put(rows: np.ndarray) -> jax.Array:
             return jax.make_array_from_process_local_data(
-                self.batch_sharding, rows.reshape(self.microbatches, -1, *rows.shape[1:])
+                self.batch_sharding, rows.reshape(self.microbatches, len(rows) // self.microbatches, *rows.shape[1:])
             )
 
         return jax.tree.map(put, batch)

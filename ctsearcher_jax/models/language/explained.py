@@ -31,7 +31,17 @@ from ctsearcher_jax.models.language import fovea
 from ctsearcher_jax.models.language.decoder import LanguageDecoder
 from ctsearcher_jax.models.language.search import beam_search
 from ctsearcher_jax.models.language.tokens import PADDING
-from ctsearcher_jax.models.layers import MLP, Dense, Init, Seeds, dropout, fork, normalise, sinusoidal_encoding
+from ctsearcher_jax.models.layers import (
+    MLP,
+    Dense,
+    Init,
+    Seeds,
+    dropout,
+    exact_gelu,
+    fork,
+    normalise,
+    sinusoidal_encoding,
+)
 
 
 class Context(NamedTuple):
@@ -40,6 +50,11 @@ class Context(NamedTuple):
     features: Float[Array, "batch cells channels"]  # The encoder's, on the same cells.
     shape: Int[Array, "batch 3"]
     seeds: Seeds
+
+
+def _normalised_gelu(x: Float[Array, "*rows width"]) -> Float[Array, "*rows width"]:
+    """A fovea's samples move together, so plain rectifiers would soon all be off."""
+    return exact_gelu(normalise(x))
 
 
 def _cosines(first: Float[Array, "*rows n width"], second: Float[Array, "*rows n width"]) -> Float[Array, "*rows n n"]:
@@ -69,10 +84,17 @@ class Explained(Model):
         language = gaze.config.language
         self.grid, width, task_width = gaze.cell_sizes or (signature.grid, language.width, 0)
         self.own_cells = None if gaze.cell_sizes else Dense(signature.channels, width, init)
-        self.fovea = MLP(fovea.FEATURES, width, width, init) if language.fovea and not signature.of_images else None
+        self.fovea = (
+            MLP(fovea.FEATURES, width, width, init, _normalised_gelu)
+            if language.fovea and not signature.of_images
+            else None
+        )
         self.cell_cue = Dense(width, language.width, init)
         self.task_cue = Dense(task_width, language.width, init) if task_width not in (0, language.width) else None
-        self.cell_code, self.task_code = init.constant(0, width), init.constant(0, language.width)
+        self.cell_code, self.task_code = (
+            init.constant(0, width),
+            init.constant(0, language.width) if task_width else None,
+        )
         self.decoder = LanguageDecoder(self.vocabulary.sentence_words, language, init)
         self.language_projection = Dense(language.width, width, init) if language.alignment else None
         self.fixation_projection = Dense(width, width, init) if language.alignment else None
@@ -108,16 +130,18 @@ class Explained(Model):
 
     def _cues(
         self, context: Context, glances: Glances
-    ) -> tuple[Float[Array, "batch paths steps width"], Float[Array, "sentences 2 text_width"]]:
-        """The fixated features, and the decoder's two tokens of memory."""
+    ) -> tuple[Float[Array, "batch paths steps width"], Float[Array, "sentences cues text_width"]]:
+        """The fixated features, and the decoder's memory: a token for them, and one for the task if there is one."""
         fixated = self._at(context.cells.memory, context, glances)
         if self.fovea is not None:
             fixated += self.fovea(fovea.windowed(jnp.asarray(glances.foveae)))
         noisy = dropout(fixated, self.config.language.dropout, fork(context.seeds, 0))
-        cell, task = self.cell_cue(noisy + self.cell_code.get_value()), jnp.asarray(self.task_code.get_value())
-        if (tasks := context.cells.tasks_of(glances.readers)) is not None:
-            task += (tasks if self.task_cue is None else self.task_cue(tasks))[:, :, None]
-        return fixated, jnp.stack(jnp.broadcast_arrays(cell, task), axis=-2).reshape(-1, 2, cell.shape[-1])
+        cues = [self.cell_cue(noisy + self.cell_code.get_value())]
+        if (tasks := context.cells.tasks_of(glances.readers)) is not None and self.task_code is not None:
+            cues.append(
+                (tasks if self.task_cue is None else self.task_cue(tasks))[:, :, None] + self.task_code.get_value()
+            )
+        return fixated, jnp.stack(jnp.broadcast_arrays(*cues), axis=-2).reshape(-1, len(cues), cues[0].shape[-1])
 
     def read(
         self, context: Context, glances: Glances
