@@ -35,6 +35,13 @@ def get_config() -> ConfigDict:
             },
         },
         train={"epochs": 12, "learning_rate": 1.5e-3, "weight_decay": 0.1, "max_gradient_norm": 1.0, "validations": 12},
+        reinforce={
+            "epochs": 2,
+            "learning_rate": 1e-4,
+            "paths_per_volume": 4,
+            "max_gradient_norm": 1.0,
+            "validations": 2,
+        },
         evaluation={"protocols": ("gazexplain",), "samples": 1, "paired": True, "seeds": 3},
         system={"microbatch": 2},
     )
