@@ -29,7 +29,7 @@ DOWNLOAD = "The fixations and explanations are in the Hugging Face dataset chenx
 
 def _on_canvas(images: VolumeFolder, image: str, name: str, geometry: Geometry) -> Volume:
     pixels = images.read(image).voxels[:, :, 0].swapaxes(0, 1).astype(np.uint8)
-    stretched = Image.fromarray(pixels).resize(geometry.shape[:2], Image.Resampling.BICUBIC)
+    stretched = Image.fromarray(pixels).resize(list(geometry.shape[:2]), Image.Resampling.BICUBIC)
     return Volume.on(geometry, np.asarray(stretched).swapaxes(0, 1)[:, :, None], name)
 
 

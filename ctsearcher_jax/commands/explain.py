@@ -1,6 +1,7 @@
 """`ctsearcher explain`."""
 
 import logging
+from typing import Any
 
 from etils.epath import Path
 
@@ -14,7 +15,7 @@ from ctsearcher_jax.io.scanpaths import read_records
 from ctsearcher_jax.io.tables import write_table
 from ctsearcher_jax.scanpath import Scanpath
 from ctsearcher_jax.settings import load_preset
-from ctsearcher_jax.training.explainer import NOT_A_DIAGNOSIS
+from ctsearcher_jax.training.explainer import LABELLED_BY, NOT_A_DIAGNOSIS
 from ctsearcher_jax.training.run import load_run
 from ctsearcher_jax.viz.viewer import viewer_page
 
@@ -36,15 +37,9 @@ def run(
     volume: str,
     scanpath: str | None,
     out: str | None,
-    samples: int,
-    seed: int,
-    temperature: float | None,
-    reader: str | None,
-    question: str,
-    answer: str,
-    any_intensities: bool,
     model_file: str | None,
     overwrite: bool,
+    **sampling: Any,
 ) -> None:
     if model_file:
         load_preset(model_file)
@@ -59,11 +54,11 @@ def run(
         with located(scanpath):
             recorded = [record.scanpath.on(seen.geometry) for record in own]
         simulated |= any(record.simulated for record in own)
-    scanpaths = trained.explain(seen, recorded, samples, seed, temperature, reader, any_intensities, question, answer)
+    scanpaths = trained.explain(seen, recorded, **sampling)
     caveats = [NOT_A_DIAGNOSIS, *trained.card.caveats]
     if outputs is None:
         print(*(_table(each).markdown() for each in scanpaths), *caveats, sep="\n")
         return
     files.write_text(outputs[1], viewer_page(seen, {"recorded" if scanpath else "model": scanpaths}, caveats))
-    write_table(outputs[0], [Record(each, simulated=simulated, labelled_by=NOT_A_DIAGNOSIS) for each in scanpaths])
+    write_table(outputs[0], [Record(each, simulated=simulated, labelled_by=LABELLED_BY) for each in scanpaths])
     _log.info("Wrote %s and %s\n%s", outputs[0], outputs[1].name, "\n".join(caveats))

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from typing import Any
 
 from tqdm import tqdm
 
@@ -22,13 +23,9 @@ def run(
     out: str,
     samples: int,
     seed: int,
-    temperature: float | None,
-    reader: str | None,
-    question: str,
-    answer: str,
-    any_intensities: bool,
     model_file: str | None,
     overwrite: bool,
+    **sampling: Any,
 ) -> None:
     if model_file:
         load_preset(model_file)

@@ -9,7 +9,7 @@ from ctsearcher_jax import files
 from ctsearcher_jax.errors import InputError, abridged, located
 from ctsearcher_jax.io import read_geometry, read_volume
 from ctsearcher_jax.io.names import subject_name, volume_name
-from ctsearcher_jax.io.records import Record
+from ctsearcher_jax.io.records import Record, labellers
 from ctsearcher_jax.io.scanpaths import read_records
 from ctsearcher_jax.io.volumes import name_of
 from ctsearcher_jax.viz.scene import Scene
@@ -64,13 +64,15 @@ def run(
     if subjects and len(subjects) != len(scanpaths):
         raise InputError(f"give --subjects one subject for each of the {len(scanpaths)} scanpath files")
     geometry, names = read_geometry(volume), {name_of(Path(volume)), *([volume_name(name)] if name else [])}
-    groups, simulated = {}, []
+    groups, simulated, notes = {}, [], []
     for index, (label, path) in enumerate(zip(_labels(scanpaths, labels), scanpaths, strict=True)):
         records = _records_on(path, names, subject_name(subjects[index]) if subjects else None)
         with located(path):
             groups[label] = [each.scanpath.on(geometry) for each in records]
         simulated += [label] * any(each.simulated for each in records)
+        notes += [f"The sentences of {label} come from {labellers(records)}."] * bool(labellers(records))
     caveats = [f"Gaze that is simulated, or from a model of simulated data: {', '.join(simulated)}."] * bool(simulated)
+    caveats += notes
     scan = read_volume(volume)
     with located(volume):
         scan.check_intensities(any_intensities)

@@ -15,7 +15,7 @@ from ctsearcher_jax.evaluation.explanations import Explanations
 from ctsearcher_jax.io.records import Record
 from ctsearcher_jax.io.tables import write_table
 from ctsearcher_jax.scanpath import Scanpath
-from ctsearcher_jax.training.explainer import NOT_A_DIAGNOSIS
+from ctsearcher_jax.training.explainer import LABELLED_BY
 from ctsearcher_jax.training.run import Run, load_run
 
 LIKELIHOOD = "model_likelihood"  # The row, and the folder, of the model before any reinforcement.
@@ -23,7 +23,7 @@ SCORES = "scores.json"
 
 
 def write_predictions(path: Path, scanpaths: Sequence[Scanpath], simulated: bool) -> None:
-    marks = (NOT_A_DIAGNOSIS * bool(each.sentences) for each in scanpaths)
+    marks = (LABELLED_BY * bool(each.sentences) for each in scanpaths)
     write_table(
         path, [Record(each, simulated=simulated, labelled_by=mark) for each, mark in zip(scanpaths, marks, strict=True)]
     )

@@ -10,7 +10,6 @@ from jaxtyping import ArrayLike
 
 from ctsearcher_jax.config import RANDOM_WEIGHTS, GazeXplainConfig
 from ctsearcher_jax.errors import located
-from ctsearcher_jax.models import weights
 from ctsearcher_jax.models.base import Cells, ParameterGroup, Signature
 from ctsearcher_jax.models.language.text_encoder import TextEncoder
 from ctsearcher_jax.models.layers import Dense, Init, Seeds, dropout, fork
@@ -50,7 +49,7 @@ class GazeXplain(VariantModel):
     def load_pretrained(self) -> None:
         if (source := self.config.text.weights) != RANDOM_WEIGHTS:
             with located(source):
-                self.text_encoder.load(weights.fetch_tensors(source))
+                self.text_encoder.load_published(source)
 
     def encode(self, inputs: dict[str, ArrayLike], seeds: Seeds) -> Variants:
         return self.encode_cells(inputs, seeds)[0]

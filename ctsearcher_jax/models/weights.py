@@ -64,11 +64,20 @@ def find_checkpoint(weights: str, hub_file: str) -> Path:
     path = Path(weights)
     if path.exists() and not path.is_dir():
         return path
-    if path.is_dir() and (path / hub_file).exists():
+    if path.is_dir():
+        if not (path / hub_file).exists():
+            raise InputError(f"this folder has no {hub_file}")
         return path / hub_file
     if weights.endswith(_FILE_SUFFIXES) or not hub.is_name(weights):
         raise InputError("there is no such weights file. Give a .safetensors or .pt file, or a hub repository.")
     return hub.fetch_file(weights, hub_file)
+
+
+def find_beside(source: str, name: str) -> Path:
+    """A file that comes with a model from transformers."""
+    if (path := find_checkpoint(source, name)).name != name:
+        raise InputError(f"give the model's folder or its hub name, since its {name} is needed too")
+    return path
 
 
 def fetch_tensors(source: str) -> dict[str, np.ndarray]:

@@ -13,6 +13,7 @@ from ctsearcher_jax.scanpath import Scanpath, dealt
 from ctsearcher_jax.volume import Volume
 
 NOT_A_DIAGNOSIS = "The sentences are a model's description of where the gaze lies. They are not a diagnosis."
+LABELLED_BY = "a language decoder (model-labelled: it describes gaze, and is not a diagnosis)"
 
 
 def explained(

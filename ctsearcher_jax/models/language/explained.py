@@ -30,6 +30,7 @@ from ctsearcher_jax.models.base import (
 from ctsearcher_jax.models.language import fovea
 from ctsearcher_jax.models.language.decoder import LanguageDecoder
 from ctsearcher_jax.models.language.search import beam_search
+from ctsearcher_jax.models.language.text_encoder import published_config
 from ctsearcher_jax.models.language.tokens import PADDING
 from ctsearcher_jax.models.layers import (
     MLP,
@@ -111,6 +112,7 @@ class Explained(Model):
         self.gaze.load_pretrained()
         if (source := self.config.language.weights) != RANDOM_WEIGHTS:
             with located(source):
+                published_config(source, self.decoder.heads)
                 self.decoder.load(weights.fetch_tensors(source))
 
     def encode(self, inputs: dict[str, ArrayLike], seeds: Seeds) -> Context:

@@ -1,6 +1,5 @@
 """BERT-like encoders, with the table of their tensors in transformers: RoBERTa for tasks, MiniLM for sentences."""
 
-import json
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,6 +10,7 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
+from ctsearcher_jax import files
 from ctsearcher_jax.config import TextConfig
 from ctsearcher_jax.errors import InputError, located
 from ctsearcher_jax.models import weights
@@ -34,7 +34,17 @@ BERT_NAMES = (
 )
 WORDS, POSITIONS = "embeddings.word_embeddings.weight", "embeddings.position_embeddings.weight"
 _DROPPED = re.compile(r"lm_head\.|pooler\.|embeddings\.position_ids")
+_FIRST_POSITIONS: dict[Any, int] = {"bert": 0, "roberta": 2}
 _SENTENCES_AT_ONCE = 64
+
+
+def published_config(source: str, heads: int | None = None) -> dict[str, Any]:
+    """The number of heads is the one size that the tensors' shapes do not check."""
+    config = files.read_json(weights.find_beside(source, "config.json"))
+    config = config.get("text_config", config)
+    if heads is not None and config.get("num_attention_heads") != heads:
+        raise InputError(f"it has {config.get('num_attention_heads')} heads, but the settings say {heads}")
+    return config
 
 
 def plain_tensors(tensors: Mapping[str, np.ndarray], first_position: int, positions: int) -> dict[str, np.ndarray]:
@@ -55,7 +65,7 @@ class TextLayers(nnx.Module):
         self, num_words: int, positions: int, sizes: Any, init: Init, epsilon: float, decoder: bool = False
     ) -> None:
         """`sizes` has width, heads and layers."""
-        width = sizes.width
+        width, self.heads = sizes.width, sizes.heads
         self.words, self.positions = (init.normal(0.02, rows, width) for rows in (num_words, positions))
         self.norm = LayerNorm(width, init, epsilon)
         self.layers = nnx.List(
@@ -72,9 +82,10 @@ class TextEncoder(TextLayers):
     def __init__(self, num_words: int, sizes: Any, init: Init, epsilon: float = 1e-5) -> None:
         super().__init__(num_words, sizes.max_tokens, sizes, init, epsilon)
 
-    def load(self, tensors: Mapping[str, np.ndarray], first_position: int = 2) -> None:
-        """RoBERTa counts positions from 2, and BERT from 0."""
-        used = plain_tensors(tensors, first_position, len(self.positions.get_value()))
+    def load_published(self, source: str) -> None:
+        if (kind := published_config(source, self.heads).get("model_type")) not in _FIRST_POSITIONS:
+            raise InputError(f"this is a {kind} model, not a BERT or a RoBERTa")
+        used = plain_tensors(weights.fetch_tensors(source), _FIRST_POSITIONS[kind], len(self.positions.get_value()))
         weights.load_into(self, used, lambda name: weights.Source.renamed(name, BERT_NAMES))
 
     def __call__(
@@ -89,15 +100,15 @@ class TextEncoder(TextLayers):
 def embed_sentences(source: str, sentences: Sequence[str]) -> Float[np.ndarray, "sentences width"]:
     """The mean over each one's tokens. `source` is a hub repository, or a folder with its files."""
     with located(source):
-        config = json.loads(weights.find_checkpoint(source, "config.json").read_bytes())
-        if config.get("model_type") not in ("bert", "roberta"):
+        config = published_config(source)
+        if config.get("model_type") not in _FIRST_POSITIONS:
             raise InputError("this is not a BERT or RoBERTa model")
         tokenizer = tokens.published(source)
         longest = min(max(len(each.ids) for each in tokenizer.encode_batch(list(sentences))), 128)
         shape = {"width": "hidden_size", "heads": "num_attention_heads", "layers": "num_hidden_layers"}
         sizes = TextConfig(weights=source, max_tokens=longest, **{ours: config[key] for ours, key in shape.items()})
         network = TextEncoder(config["vocab_size"], sizes, Init(None), config["layer_norm_eps"])
-        network.load(weights.fetch_tensors(source), 2 * (config["model_type"] == "roberta"))
+        network.load_published(source)
     ids, at_once = tokens.padded_ids(tokenizer, sentences, longest), min(len(sentences), _SENTENCES_AT_ONCE)
 
     @jax.jit

@@ -23,7 +23,7 @@ _MAX_OWN_WORDS = 10_000
 
 
 def published(source: str) -> Tokenizer:
-    tokenizer = Tokenizer.from_str(weights.find_checkpoint(source, "tokenizer.json").read_text())
+    tokenizer = Tokenizer.from_str(weights.find_beside(source, "tokenizer.json").read_text())
     tokenizer.no_padding()
     tokenizer.no_truncation()
     return tokenizer
@@ -42,6 +42,12 @@ def of_words_in(texts: Iterable[str]) -> Tokenizer:
         f"{START} $A {END}", special_tokens=[(START, 1), (END, 2)]
     )
     return tokenizer
+
+
+def _id_of(tokenizer: Tokenizer, token: str) -> int:
+    if (found := tokenizer.token_to_id(token)) is None:
+        raise InputError(f"the language decoder's vocabulary has no {token}. Take its weights from a BLIP or a BERT.")
+    return found
 
 
 def _rows(ids: Iterable[list[int]], length: int) -> Int[np.ndarray, "texts length"]:
@@ -75,8 +81,6 @@ class Tokenizers:
         if sentence is None and config.language.enabled:
             sentence = chosen(config.language.weights, sentences)
             sentence.add_special_tokens([START] if config.language.weights == RANDOM_WEIGHTS else [START, "[ENC]"])
-            if sentence.token_to_id(END) is None:
-                raise InputError(f"{config.language.weights} does not have BERT's vocabulary. Name a BLIP or a BERT.")
         return Tokenizers(self.task or (config.task_encoder and chosen(config.task_encoder.weights, prompts)), sentence)
 
     def save(self, folder: Path) -> None:
@@ -97,12 +101,12 @@ class Tokenizers:
         sizes = Vocabulary(self.task.get_vocab_size()) if self.task else Vocabulary()
         if (words := self.sentence) is None:
             return sizes
-        return Vocabulary(sizes.task_words, words.get_vocab_size(), words.token_to_id(START), words.token_to_id(END))
+        return Vocabulary(sizes.task_words, words.get_vocab_size(), _id_of(words, START), _id_of(words, END))
 
     def sentence_ids(self, sentences: Sequence[str], length: int) -> Int[np.ndarray, "sentences length"]:
         """All padding for no sentence. One that is cut has no end, so that the model does not learn to break off."""
         assert self.sentence is not None
-        start, end = map(self.sentence.token_to_id, (START, END))
+        start, end = _id_of(self.sentence, START), _id_of(self.sentence, END)
         encoded = (self.sentence.encode(each, add_special_tokens=False).ids for each in sentences)
         return _rows((ids and [start, *ids, end] for ids in encoded), length)
 
