@@ -1,5 +1,6 @@
 """Mistakes that the user can mend, and how a command reports them."""
 
+import _thread
 import contextlib
 import contextvars
 import importlib
@@ -76,9 +77,15 @@ def quieten_libraries() -> None:
     threading.excepthook = lambda failure: (
         None if failure.thread and failure.thread.name == "save_finalize" else threading.__excepthook__(failure)
     )
-    sys.unraisablehook = lambda failure: (
-        None if str(failure.exc_value) == "Event loop is closed" else sys.__unraisablehook__(failure)
-    )
+    sys.unraisablehook = _on_unraisable
+
+
+def _on_unraisable(failure: Any) -> None:
+    """Python drops a Ctrl-C that lands in a finaliser, such as JAX's hook on the garbage collector."""
+    if failure.exc_type is KeyboardInterrupt:
+        threading.Timer(0.05, _thread.interrupt_main).start()
+    elif str(failure.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(failure)
 
 
 @contextlib.contextmanager

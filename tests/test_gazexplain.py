@@ -56,6 +56,7 @@ def test_coco_lies_on_the_canvas_with_the_viewers_own_answers(download, tmp_path
     red, green, blue = case.read_volume().voxels[x, y, 0] > 128
     colour = "blue" if blue else "yellow" if red and green else "red" if red else "green"
     assert case.scanpaths[0].sentences[1] == f"There is a {colour} square."
+    assert "have a sentence" in ctsearcher("build", download, "--dataset", "coco_search18/absent", "--out", tmp_path)[1]
     example = tfds.data_source(
         "coco_search18/absent", data_dir=tmp_path, split="test", builder_kwargs={"source_dir": download}
     )[0]

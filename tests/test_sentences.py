@@ -26,6 +26,7 @@ def test_cider_r_by_hand():
     common, rare = math.log(3 / 2), math.log(3)
     cosine = (common**2 + rare**2) / math.hypot(common, 2 * rare) / math.hypot(common, rare, rare)
     np.testing.assert_allclose(scores, [750, 1000 * cosine / 4 * 0.5 ** (0.8 / 2), 1000])
+    assert np.isnan(score_sentences(["a cup"], [["a cup"]])["cider_r"]).all()
     short, empty = score_sentences(["two dogs", "", "a"], references[::-1])["cider_r"][:2]
     assert empty == 0 and short == pytest.approx(1000 * (0.5**0.5 + 3**-0.5) / 4 * math.exp(-0.2 / 4))
 
@@ -71,7 +72,7 @@ def test_scanpaths_are_scored_whole_with_diversity_and_faithfulness(monkeypatch)
 
 @pytest.mark.parametrize("suffix", ["csv", "json"])
 def test_sentences_stay_with_their_fixations(suffix, tmp_path):
-    scanpath = said("1", '=SUM(1), "one"', "", "three\nlines")
+    scanpath = said("1", '=SUM(1), "one"', "", "three\n" + "鼓矫霖槽" * 4)
     write_scanpaths(tmp_path / "first.csv", [scanpath, said("2")])
     ctsearcher("convert", tmp_path / "first.csv", tmp_path / f"second.{suffix}")
     assert [each.sentences for each in read_scanpaths(tmp_path / f"second.{suffix}")] == [scanpath.sentences, ()]

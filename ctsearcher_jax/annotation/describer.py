@@ -24,7 +24,7 @@ _MENTION = re.compile(rf",?\s*\b(?:(?:that|which) is )?(?:{_PLACE}) {_CIRCLE}(?:
 
 def cleaned(answer: str) -> str:
     """One short sentence without the circle. It is empty if the circle is all that the answer is about."""
-    sentence = shortened(" ".join(_MENTION.sub("", answer).split()))
+    sentence = shortened(_MENTION.sub("", answer))
     is_useless = re.search(_CIRCLE, sentence, re.I) or len(sentence.split()) <= len(OPENING.split())
     return "" if is_useless else sentence
 

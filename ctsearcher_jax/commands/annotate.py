@@ -66,6 +66,8 @@ def run(
 ) -> None:
     if Path(out).suffix.lower() not in TABLE_SUFFIXES:
         raise InputError(f"--out {out} must be a .csv or .tsv file")
+    if Path(out).resolve() == Path(scanpaths).resolve():
+        raise InputError("--out must be a new table: it gets only the columns that we read")
     if bool(labels) != bool(names):
         raise InputError("--labels and --names go together")
     if not overwrite:
@@ -99,3 +101,5 @@ def run(
     sentences = [sentence for scanpath in done.values() for sentence in scanpath.sentences]
     counts = sum(map(bool, sentences)), sum(map(len, done)), len(chosen)
     _log.info("Wrote %s: sentences for %d of the %d fixations on %d volumes, from %s.", out, *counts, marked)
+    if replaced := sum(bool(sentence) for scanpath in done for sentence in scanpath.sentences):
+        _log.info("They replace %d earlier sentences, which are still in %s.", replaced, scanpaths)

@@ -1,5 +1,6 @@
 """`ctsearcher explain`."""
 
+import dataclasses
 import logging
 from typing import Any
 
@@ -18,6 +19,7 @@ from ctsearcher_jax.settings import load_preset
 from ctsearcher_jax.training.explainer import LABELLED_BY, NOT_A_DIAGNOSIS
 from ctsearcher_jax.training.run import load_run
 from ctsearcher_jax.viz.viewer import viewer_page
+from ctsearcher_jax.volume import Volume
 
 _log = logging.getLogger(__name__)
 
@@ -32,6 +34,15 @@ def _table(scanpath: Scanpath) -> Table:
     )
 
 
+def _recorded(path: str, volume: Volume) -> list[Record]:
+    records = read_records(path)
+    if not (own := [record for record in records if record.scanpath.name == volume.name]):
+        names = dict.fromkeys(record.scanpath.name for record in records)
+        raise InputError(f"{path} has no scanpath on {volume.name}. It has: {abridged(names)}.")
+    with located(path):
+        return [dataclasses.replace(record, scanpath=record.scanpath.on(volume.geometry)) for record in own]
+
+
 def run(
     run: str,
     volume: str,
@@ -41,24 +52,24 @@ def run(
     overwrite: bool,
     **sampling: Any,
 ) -> None:
+    if scanpath and (sampling["samples"] > 1 or sampling["temperature"] is not None):
+        raise InputError("--samples and --temperature are for predicted scanpaths, and do not go with --scanpath")
     if model_file:
         load_preset(model_file)
     trained, endings = load_run(run), ("_explained.csv", "_explained.html")
     outputs = plan_outputs([volume], out, endings, overwrite)[Path(volume)] if out else None
-    seen, simulated, recorded = read_volume(volume), trained.card.simulated, None
+    seen, mark = read_volume(volume), LABELLED_BY + ", trained on simulated data" * trained.card.simulated
     if scanpath:
-        records = read_records(scanpath)
-        if not (own := [record for record in records if record.scanpath.name == seen.name]):
-            names = dict.fromkeys(record.scanpath.name for record in records)
-            raise InputError(f"{scanpath} has no scanpath on {seen.name}. It has: {abridged(names)}.")
-        with located(scanpath):
-            recorded = [record.scanpath.on(seen.geometry) for record in own]
-        simulated |= any(record.simulated for record in own)
-    scanpaths = trained.explain(seen, recorded, **sampling)
-    caveats = [NOT_A_DIAGNOSIS, *trained.card.caveats]
+        records = _recorded(scanpath, seen)
+        scanpaths = trained.explain(seen, [record.scanpath for record in records], **sampling)
+    else:
+        scanpaths = trained.explain(seen, **sampling)
+        records = [Record(each, simulated=trained.card.simulated) for each in scanpaths]
+    caveats = list(dict.fromkeys([NOT_A_DIAGNOSIS, *trained.card.caveats]))
     if outputs is None:
         print(*(_table(each).markdown() for each in scanpaths), *caveats, sep="\n")
         return
     files.write_text(outputs[1], viewer_page(seen, {"recorded" if scanpath else "model": scanpaths}, caveats))
-    write_table(outputs[0], [Record(each, simulated=simulated, labelled_by=LABELLED_BY) for each in scanpaths])
+    said = zip(records, scanpaths, strict=True)
+    write_table(outputs[0], [dataclasses.replace(record, scanpath=each, labelled_by=mark) for record, each in said])
     _log.info("Wrote %s and %s\n%s", outputs[0], outputs[1].name, "\n".join(caveats))

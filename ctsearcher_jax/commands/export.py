@@ -17,6 +17,7 @@ library_name: ctsearcher-jax
 This model predicts gaze, and is not for diagnosis. To run it: `ctsearcher predict THIS_FOLDER VOLUME --out gaze`.
 
 """
+_EXPLAINS = "It also gives each fixation a sentence: `ctsearcher explain THIS_FOLDER VOLUME`.\n\n"
 
 
 def run(run: str, out: str, model_file: str | None, overwrite: bool) -> None:
@@ -33,7 +34,10 @@ def run(run: str, out: str, model_file: str | None, overwrite: bool) -> None:
         with files.atomic(target / path.name) as partial:
             path.copy(partial)
     facts = [["model", card.model.name], ["encoder", card.encoder.name], *(["caveat", each] for each in card.caveats)]
-    files.write_text(target / "README.md", _README + Table("What it is.", ["fact", "value"], facts).markdown())
+    files.write_text(
+        target / "README.md",
+        _README + _EXPLAINS * card.model.language.enabled + Table("What it is.", ["fact", "value"], facts).markdown(),
+    )
     files.write_json(target / CARD, dataclasses.asdict(card))
     size_mb = sum(path.stat().length for path in copied) / 1e6
     logging.getLogger(__name__).info(

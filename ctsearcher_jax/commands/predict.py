@@ -33,16 +33,7 @@ def run(
     plan = plan_outputs(volumes, out, (".csv", "_heatmap.nii.gz", ".html"), overwrite)
     for path, (table_path, heatmap_path, page_path) in tqdm(plan.items(), "Predicting", unit="volume"):
         volume = read_volume(path)
-        scanpaths = trained.predict(
-            volume,
-            max(samples, trained.model.samples_at_once),
-            seed,
-            temperature,
-            reader,
-            any_intensities,
-            question,
-            answer,
-        )
+        scanpaths = trained.predict(volume, max(samples, trained.model.samples_at_once), seed, **sampling)
         description = f"Predicted, seed {seed}. The table has the first {samples} of {len(scanpaths)} samples."
         page = viewer_page(volume, {"model": scanpaths}, trained.card.caveats, description=description)
         write_volume(heatmap_path, heatmap(scanpaths))

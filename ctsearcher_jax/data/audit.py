@@ -96,7 +96,7 @@ class Audit:
                 self.warnings.append(f"{source.name}: {share:.0%} of the fixations lie outside the body")
             if outside := sum(each.num_outside for each in source.scanpaths):
                 self.warnings.append(f"{source.name}: {outside} fixations lie just outside the volume, and are clamped")
-            if window := _window(volume):
+            if volume.affine is not None and (window := _window(volume)):
                 self.warnings.append(f"{source.name}: intensities are clipped, to {window[0]:g} to {window[1]:g} HU")
             show(volume, source.scanpaths)
         for group in (group for group in copies.values() if len(group) > 1):

@@ -100,12 +100,14 @@ def open_dataset(config: DataConfig, key: str, cache: Path) -> Dataset:
     about = builder.info.metadata
     dataset = Dataset(config.dataset, about["simulated"], train, validation, test, about["labelled_by"])
     scanpaths = [scanpath for case in dataset.cases for scanpath in case.scanpaths]
+    told = sum(bool(sentence) for scanpath in scanpaths for sentence in scanpath.sentences)
     logging.getLogger(__name__).info(
-        "%s: %d training, %d validation and %d test volumes; %d scanpaths; %d fixations just outside were clamped.",
+        "%s: %d training, %d validation and %d test volumes; %d scanpaths; %d fixations just outside were clamped.%s",
         config.dataset,
         *(len(getattr(dataset, split)) for split in SPLITS),
         len(scanpaths),
         sum(scanpath.num_outside for scanpath in scanpaths),
+        f" {told} of {sum(map(len, scanpaths))} fixations have a sentence." * bool(told or builder.CHANNELS > 1),
     )
     return dataset
 

@@ -1,6 +1,7 @@
 """Splits by recording, since the CTs of one recording show one patient."""
 
 import dataclasses
+import logging
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -88,6 +89,8 @@ def without_held_out_recordings(sources: Sequence[Source]) -> list[Source]:
     kept = [source for source in sources if source.split == last[source.recording]]
     if empty := set(SPLITS) - {source.split for source in kept}:
         raise InputError(f"every image of {' and '.join(sorted(empty))} is in a later split too")
+    if dropped := len(sources) - len(kept):
+        logging.getLogger(__name__).info("Left out %d examples whose image is in a later split too.", dropped)
     return kept
 
 

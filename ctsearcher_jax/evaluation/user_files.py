@@ -80,13 +80,15 @@ def score_sentence_files(
     """On the volumes for which both files have sentences. Also gives notes on what was left out."""
     records, said = read_records(truth), [record.scanpath for record in read_records(predicted)]
     names = {each.name for each in said if each.sentences}
+    if not names:
+        raise InputError(f"{predicted} has no sentences. They go in a column named sentence.")
     others = {(each.name, each.subject): each for each in said if each.name in names}
     if len(others) < sum(each.name in names for each in said):
         raise InputError(f"{predicted} has two scanpaths with the same name and subject, so they cannot be paired")
     told = [record.scanpath for record in records if record.scanpath.sentences]
     truths = placed([each for each in told if each.name in names], space, truth)
     if unpaired := [
-        f"{each.name}, subject {each.subject}" for each in truths if (each.name, each.subject) not in others
+        f"{each.name} (subject {each.subject})" for each in truths if (each.name, each.subject) not in others
     ]:
         raise InputError(f"{predicted} has no scanpath for {abridged(unpaired)}")
     partners = placed([others[each.name, each.subject] for each in truths], space, predicted)
@@ -103,6 +105,14 @@ def score_sentence_files(
         "have no sentences on their volume in the other file": len(told) - len(truths),
         "lack a sentence for some fixation": 0 if by_fixation else len(truths) - len(table.names),
     }
-    return table, [
+    remarks = {
+        "predicted sentences are blank, and score 0.": sum(
+            bool(true) and not text
+            for one, other in zip(truths, partners, strict=True)
+            for true, text in zip(one.sentences, other.sentences or [""] * len(other), strict=False)
+        ),
+        "have no cider_r, since all their words are in every reference.": np.isnan(table.values["cider_r"]).sum(),
+    }
+    return table, [f"{count} {remark}" for remark, count in remarks.items() if count] + [
         f"Left out: {count} true scanpaths that {why}." for why, count in counts.items() if count
     ] + unavailable()

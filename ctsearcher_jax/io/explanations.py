@@ -1,6 +1,7 @@
 """GazeXplain's explanation.json: for each stimulus and subject, a sentence per fixation."""
 
 import itertools
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -16,7 +17,7 @@ LABELLED_BY = "LLaVA, revised by GazeXplain's authors"
 
 def shortened(text: str) -> str:
     """The first sentence. Of a long one, the fewest leading clauses that reach five words."""
-    sentence = text.strip().split(". ")[0].rstrip(". ")
+    sentence = " ".join(text.split()).split(". ")[0].rstrip(". ")
     if len(sentence.split()) >= _LONG_WORDS:
         beginnings = itertools.accumulate(sentence.split(", "), lambda start, clause: f"{start}, {clause}")
         sentence = next(each for each in beginnings if len(each.split()) >= _SHORT_WORDS)
@@ -48,4 +49,13 @@ def explained(
             if texts is not None and len(texts) != len(each)
         ]:
             raise InputError(f"explanations do not match their scanpath's length: {abridged(wrong)}")
+    known = {(each.name, each.subject) for each in scanpaths}
+    unpaired = {
+        "scanpaths have no explanation": [key for key in sorted(known) if key not in said],
+        "explanations have no scanpath": [key for key, texts in said.items() if texts and key not in known],
+    }
+    for problem, keys in unpaired.items():
+        if keys:
+            names = [f"{name}, subject {subject}" for name, subject in keys]
+            logging.getLogger(__name__).info("%s: %d %s (%s).", path, len(keys), problem, abridged(names, 3))
     return [each.saying(map(shortened, texts or ())) for each, texts in zip(scanpaths, found, strict=True)]

@@ -9,14 +9,13 @@ import charset_normalizer
 from ctsearcher_jax.errors import InputError, located, one_problem
 from ctsearcher_jax.io.locations import Location
 
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # In order of preference: almost any bytes are valid in the last.
 Parsed = TypeVar("Parsed")
 
 
 def read_text(path: Location) -> str:
-    text = charset_normalizer.from_bytes(
-        path.read_bytes(), threshold=1.0, cp_isolation=["utf_8", "utf_16", "cp1252"]
-    ).best()
-    if text is None:
+    readings = charset_normalizer.from_bytes(path.read_bytes(), threshold=1.0, cp_isolation=_ENCODINGS)
+    if (text := min(readings, key=lambda each: _ENCODINGS.index(each.encoding), default=None)) is None:
         raise InputError("this is not a text file. Save it as CSV or JSON in UTF-8.")
     return str(text)
 

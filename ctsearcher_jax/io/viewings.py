@@ -37,8 +37,12 @@ def air_name(fields: Fields) -> str:
     return subject_name(str(fields["question_id"]))
 
 
+def _target(fields: Fields) -> str:
+    return " ".join(str(fields["task"]).lower().split())
+
+
 def coco_name(fields: Fields) -> str:
-    return f"{str(fields['task']).strip().lower()}_{osie_name(fields)}"
+    return f"{_target(fields)}_{osie_name(fields)}"
 
 
 def _numbers(fields: Fields, *keys: str) -> np.ndarray:
@@ -91,7 +95,7 @@ def read_coco(path: Location, present: bool, frame: Frame) -> list[Viewing]:
     """The answer is the viewer's own, which follows from whether it was correct."""
 
     def parse(fields: Fields) -> Viewing:
-        target, answer = str(fields["task"]).strip().lower(), ""
+        target, answer = _target(fields), ""
         if "correct" in fields:
             answer = "yes" if bool(_numbers(fields, "correct").any()) == present else "no"
         question = f"Is there a {target} in the image?"

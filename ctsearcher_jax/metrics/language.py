@@ -67,6 +67,9 @@ class CiderR:
         return sum(cosines) / len(_ORDERS) * math.exp(0.8 * log_repetition + 0.2 * log_length)
 
     def __call__(self, candidate: Words, references: Sequence[Words]) -> float:
+        """NaN if every item has all of the references' n-grams, as when there is only one item: nothing could score."""
+        if not any(norm for each in references for _, norm in self._vectors(each)):
+            return math.nan
         return 10 * sum(self._against(candidate, each) for each in references) / len(references)
 
 
