@@ -140,6 +140,7 @@ def main() -> None:
     parser.add_argument("--interrupt", action="store_true")
     parser.add_argument("--inputs", type=Path, help="a folder that keeps the generated inputs for another time")
     options = parser.parse_args()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # Or the children of a background job would ignore it.
     jobs = {
         f"ctsearcher {name}": f"{Path(sys.executable).with_name('ctsearcher')} {words}"
         for name, words in COMMANDS.items()

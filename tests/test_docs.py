@@ -65,11 +65,11 @@ def test_the_commands_run(users_folder):
     assert ran >= {"predict", "score", "behaviour", "view", "audit", "build", "export", "convert"}
 
 
-def test_the_training_commands_name_real_presets_and_settings():
+def test_the_training_commands_name_real_presets_and_settings(tiny_run):
     found = [words for words in commands("python -m ctsearcher_jax.main") if words[1] != "spotlight.py"]
     for words in found:
         overrides = main.overrides_in(re.sub(r"--workdir \S+", "", " ".join(words[2:])).split())
-        overrides.pop("start_from", None)
+        overrides |= {"start_from": str(tiny_run)} if "start_from" in overrides else {}
         is_sweep = hasattr(settings.load_preset(words[1]), "get_sweep")
         assert (settings.load_sweep if is_sweep else settings.load_config)(words[1], overrides)
     assert len(found) > 10

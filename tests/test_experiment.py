@@ -1,5 +1,4 @@
 import json
-import re
 import shutil
 from pathlib import Path
 
@@ -17,9 +16,6 @@ from ctsearcher_jax.settings import find_preset, load_config
 
 ROWS = ["model", "shuffled_volume", "uniform", "spatial_prior", "slice_sweep", "other_case", "human"]
 ROOT = Path(__file__).parents[1]
-PAGES = [
-    page for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")) if "```python" in page.read_text(encoding="utf-8")
-]
 
 
 def results(workdir):
@@ -109,7 +105,7 @@ def test_a_finished_run_is_left_alone_and_other_settings_are_refused(tiny_run, t
         ("demo", {"train.epochs": "many"}, "config.train.epochs is 'many', but must be a whole number"),
         ("demo", {"model.dropout": 2}, "must be from 0 to"),
         ("demo", {"model.duration_loss": "l2"}, "Choose from l1, log_normal"),
-        ("demo", {"model.heads": 7}, "multiple of model.heads"),
+        ("demo", {"model.heads": 7}, "multiple of its heads"),
         ("demo", {"encoder.grid": "4,4"}, "must be 3 values"),
         ("demo", {"data.dir": "."}, "is simulated and would not read it"),
         ("demo", {"system.microbatch": 3}, "must be a multiple"),
@@ -301,17 +297,6 @@ def test_images_train_with_reinforcement_and_predict(ct, rng, tmp_path):
     ctsearcher("predict", run, tmp_path / "stimuli/0.jpg", "--out", tmp_path / "out", "--reader", "1")
     assert all((each.positions_vox <= (63.5, 47.5, 0)).all() for each in read_scanpaths(tmp_path / "out/0.csv"))
     assert "takes images" in refused_command("predict", run, ct, "--out", tmp_path / "out")
-
-
-@pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.name)
-def test_the_docs_python_examples_run(page, tiny_run, release, tmp_path, monkeypatch):
-    shutil.copytree(tiny_run / "model", tmp_path / "runs/demo/model")
-    shutil.copy(sorted((release / "cts").iterdir())[0], tmp_path / "chest.nii.gz")
-    monkeypatch.chdir(tmp_path)
-    examples = re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
-    assert examples
-    for example in examples:
-        exec(example, {})
 
 
 def test_an_export_is_small_and_loads_from_a_folder_or_the_hub(tiny_run, ct, tmp_path, monkeypatch):

@@ -142,7 +142,7 @@ def test_cotraining_tests_every_dataset_and_the_export_explains(download, tmp_pa
 
 
 @pytest.mark.skipif(
-    not os.environ.get("CTSEARCHER_TEST_FULL_SIZE"), reason="set CTSEARCHER_TEST_FULL_SIZE=1: minutes, and 16 GB"
+    not os.environ.get("CTSEARCHER_TEST_FULL_SIZE"), reason="set CTSEARCHER_TEST_FULL_SIZE=1: 3 minutes, and 11 GB"
 )
 def test_the_published_size_cotrains_and_generates(download, tmp_path):
     settings = {"data.dir": download, "model.language.weights": "google-bert/bert-base-uncased", "reinforce.epochs": 0}

@@ -24,7 +24,8 @@ def test_heavy_packages_are_not_imported_early(modules, unwanted):
 
 def test_ctrl_c_in_a_finaliser_still_stops_a_command():
     script = """
-import time
+import signal, time
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
 from ctsearcher_jax import errors
 class Interrupted:
     def __del__(self): raise KeyboardInterrupt

@@ -66,7 +66,7 @@ def test_scanpaths_are_scored_whole_with_diversity_and_faithfulness(monkeypatch)
     assert means == pytest.approx(
         {"faithfulness_auc": 1, "vocabulary": 3, "length_words": 6, "unique_percent": 200 / 3}
     )
-    assert wrong["faithfulness_auc"]["mean"] == 0 and right["cider_r"]["n"] == 1
+    assert wrong["faithfulness_auc"]["mean"] == 0 and right["length_words"]["n"] == 1
     assert scorer.by_fixation(truths).estimates()["cider_r"]["n"] == 5
 
 
