@@ -2,11 +2,15 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int, Shaped
+
+from ctsearcher_jax.cores import map_on_cores
+
+_CACHED_VOXELS = 2**18
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,6 +56,27 @@ def resize(array: Shaped[Any, "..."], shape: Sequence[int]) -> Shaped[Any, "..."
     for axis, size in enumerate(shape):
         array = Taps.between(array.shape[axis], size).apply(array, axis)
     return array
+
+
+def resize_planes(
+    array: Float[np.ndarray, "x y z *channels"],
+    shape: Sequence[int],
+    before: Callable[[np.ndarray], np.ndarray] = np.asarray,
+) -> Float[np.ndarray, "i j k *channels"]:
+    """`resize(before(array), shape)` for a whole scan and an elementwise `before`: a few planes at a time, in cache."""
+    across = [Taps.between(*sizes) for sizes in zip(array.shape, shape[:2], strict=False)]
+    planes = np.empty((*shape[:2], *array.shape[2:]), np.float32, order="F")
+    step = max(_CACHED_VOXELS // max(math.prod(array.shape[:2]), math.prod(shape[:2])), 1)
+
+    def fill(first: int) -> None:
+        slab = before(array[:, :, first : first + step])
+        # Whole rows are gathered at a time, which a transposed copy makes possible for the second axis too.
+        for taps in across:
+            slab = taps.apply(np.ascontiguousarray(slab), 0).swapaxes(0, 1)
+        planes[:, :, first : first + step] = slab
+
+    map_on_cores(fill, range(0, array.shape[2], step))
+    return Taps.between(array.shape[2], shape[2]).apply(planes.T, planes.ndim - 3).T
 
 
 def gaussian_matrix(size: int, sigma: float) -> Float[np.ndarray, "size size"]:

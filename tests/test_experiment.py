@@ -221,7 +221,7 @@ def test_storage_changes_no_prediction_in_millimetres(tiny_run, ct, tmp_path):
     heatmaps = [read_volume(path).to_ras().voxels for path in tmp_path.glob("*_heatmap.nii.gz")]
     for other in (1, 2):
         np.testing.assert_allclose(tables[other], tables[0], atol=1e-3)
-        np.testing.assert_allclose(heatmaps[other], heatmaps[0], atol=1e-5)
+        np.testing.assert_allclose(heatmaps[other], heatmaps[0], atol=4e-5)
 
 
 def test_the_heatmap_peaks_at_the_gaze():

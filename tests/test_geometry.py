@@ -84,3 +84,11 @@ def test_resampling_and_blur_match_their_libraries(rng):
     np.testing.assert_allclose(
         gaussian_matrix(6, 2.5) @ array[:, :, 0], ndimage.gaussian_filter1d(array[:, :, 0], 2.5, axis=0), atol=1e-6
     )
+
+
+@pytest.mark.parametrize("shape", [(7, 300, 4), (700, 20, 19), (600, 510, 9)])
+def test_resizing_by_planes_equals_resizing_whole(shape, rng):
+    from ctsearcher_jax.resample import resize, resize_planes
+
+    voxels = rng.normal(size=(9, 510, 600, 1)).astype(np.float32).swapaxes(0, 2)[::-1]
+    np.testing.assert_array_equal(resize_planes(voxels, shape, np.abs), resize(np.abs(voxels), shape))

@@ -258,10 +258,11 @@ def test_an_mp4_plays_at_the_speed_asked_for(case, tmp_path):
     av = pytest.importorskip("av", reason="needs the video extra: make dev")
     _, log = ctsearcher("view", *case, "--speed", 2, "--out", tmp_path / "replay.mp4")
     with av.open(tmp_path / "replay.mp4") as video:
-        frames = [frame.to_ndarray(format="rgb24").astype(int)[90:500] for frame in video.decode(video=0)]
+        decoded = list(video.decode(video=0))
+        frames = [frame.to_ndarray(format="rgb24").astype(int)[90:500] for frame in decoded]
         assert video.duration / av.time_base == pytest.approx(0.6) and "Encoding" in log
     changes = (np.abs(np.diff(frames, axis=0)) > 60).sum(axis=(1, 2, 3)) > 100
-    assert (np.flatnonzero(changes) + 1).tolist() == [3, 10]
+    assert [decoded[index + 1].time for index in np.flatnonzero(changes)] == pytest.approx([3 / 25, 10 / 25])
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ from ctsearcher_jax.models import weights
 from ctsearcher_jax.models.base import Signature
 from ctsearcher_jax.models.layers import Init
 from ctsearcher_jax.models.state import for_inference
-from ctsearcher_jax.resample import Taps, resize
+from ctsearcher_jax.resample import Taps, resize_planes
 from ctsearcher_jax.runtime import WIDE_VECTORS
 from ctsearcher_jax.volume import Volume
 
@@ -91,7 +91,7 @@ class SwinUNETR(Encoder):
         return merged
 
     def prepare(self, volume: Volume) -> Float[np.ndarray, "x y z 1"]:
-        return resize(self._scaled(volume.voxels), self._stretched(volume.voxels.shape))
+        return resize_planes(volume.voxels, self._stretched(volume.voxels.shape), self._scaled)
 
     def __call__(self, prepared: Float[Array, "x y z 1"]) -> Float[Array, "i j k channels"]:
         @jax.checkpoint
@@ -126,13 +126,17 @@ class SwinUNETR(Encoder):
 
         def extract(volume: Volume) -> Float[np.ndarray, "i j k channels"]:
             shape = self._stretched(volume.voxels.shape)
-            taps = [Taps.between(*sizes) for sizes in zip(volume.geometry.shape, shape, strict=True)]
+            # A scan at its own size is stretched window by window, and so is never copied whole.
+            voxels, scaled = (
+                (self.prepare(volume), np.asarray) if self.config.input_shape else (volume.voxels, self._scaled)
+            )
+            taps = [Taps.between(*sizes) for sizes in zip(voxels.shape[:3], shape, strict=True)]
 
             def of_window(corner: Corner) -> np.ndarray:
                 crops, window_taps = zip(
                     *(each.window(start, side) for each, start in zip(taps, corner, strict=True)), strict=True
                 )
-                window = self._scaled(volume.voxels[crops])
+                window = scaled(voxels[crops])
                 if not window.any():
                     return of_air()
                 for axis, each in enumerate(window_taps):

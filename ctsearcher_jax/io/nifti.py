@@ -29,6 +29,7 @@ _DAMAGE: tuple[Any, ...] = (
     WrapStructError,
 )
 _MAX_GZIP_RATIO = 1032
+_SLAB_VOXELS = 2**19
 _MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
 
 
@@ -81,21 +82,40 @@ def read_voxels(path: Location) -> tuple[np.ndarray, Geometry]:
         claimed = math.prod(geometry.shape) * image.get_data_dtype().itemsize
         if claimed > size_of(path) * (_MAX_GZIP_RATIO if path.suffix.lower() == ".gz" else 1):
             raise EOFError(f"its header claims {claimed:,} bytes of voxels")
-        voxels = image.get_fdata(dtype=np.float32).reshape(geometry.shape, order="F")
+        voxels, stored = np.empty(geometry.shape, np.float32, order="F"), image.dataobj.reshape(geometry.shape)
+        step = max(_SLAB_VOXELS // math.prod(geometry.shape[:2]), 1)
+        for first in range(0, geometry.shape[2], step):  # So that the stored voxels are never held whole.
+            try:
+                voxels[:, :, first : first + step] = stored[:, :, first : first + step]
+            except ValueError:
+                raise EOFError(f"it ends before slice {min(first + step, geometry.shape[2]) - 1}") from None
         stream.read(1)  # gzip compares its checksum only on reaching the end.
     return voxels, geometry
 
 
-def write_volume(path: PathLike, volume: Volume, dtype: Any = np.float32) -> None:
+def _is_int16(plane: np.ndarray) -> bool:
+    with np.errstate(invalid="ignore"):
+        return np.array_equal(plane.astype(np.int16), plane)
+
+
+def write_volume(path: PathLike, volume: Volume, dtype: Any = np.float32, step: float | None = None) -> None:
     """NIfTI cannot hold uneven slices, so they are resampled to `geometry.even`.
 
-    Without a `dtype`, it is int16 if that loses nothing, and otherwise float32.
+    Without a `dtype`, it is int16 if that loses nothing, and otherwise float32. With a `step`, values are rounded
+    to multiples of it, and the file's slope restores them.
     """
     volume = volume.evened()
-    if dtype is None:
-        is_whole = all(np.array_equal(plane, plane.clip(-(2**15), 2**15 - 1).round()) for plane in volume.voxels.T[0])
-        dtype = np.int16 if is_whole else np.float32
-    image = nibabel.Nifti1Image(volume.voxels[..., 0].astype(dtype, copy=False), volume.affine)
+    planes = volume.voxels.T[0]
+    dtype = dtype or (np.int16 if all(map(_is_int16, planes)) else np.float32)
+    image = nibabel.Nifti1Image(np.broadcast_to(np.zeros((), dtype), volume.geometry.shape), volume.affine)
     image.header.set_xyzt_units("mm")
+    image.header.set_slope_inter(step or 1, 0)
+
+    def encoded(plane: np.ndarray) -> bytes:
+        return (plane if step is None else np.rint(plane / step)).astype(dtype).tobytes()
+
+    # A plane at a time, where nibabel would want a whole converted copy.
     with atomic(Path(path)) as partial, _open(partial, "wb") as stream:
-        image.to_stream(stream)
+        image.header.write_to(stream)
+        for plane in planes:
+            stream.write(encoded(plane))

@@ -13,7 +13,7 @@ from jaxtyping import Array, Float
 
 from ctsearcher_jax.errors import InputError
 from ctsearcher_jax.models.layers import Convolution, Dense, Init, doubled, normalise
-from ctsearcher_jax.resample import resize
+from ctsearcher_jax.resample import resize, resize_planes
 from ctsearcher_jax.volume import Volume
 
 HU_RANGE = (-1000.0, 1000.0)
@@ -23,7 +23,7 @@ _BOX_MM = 320.0
 
 def as_cube(ct: Volume, size: int) -> Float[np.ndarray, "x y z"]:
     """In RAS, in thousands of Hounsfield units."""
-    return resize(np.clip(ct.evened().to_ras().voxels[..., 0], *HU_RANGE), (size,) * 3) / 1000
+    return resize_planes(ct.evened().to_ras().voxels[..., 0], (size,) * 3, lambda hu: hu.clip(*HU_RANGE)) / 1000
 
 
 def radiograph(cube: Float[np.ndarray, "x y z"]) -> Float[np.ndarray, "column row"]:

@@ -6,10 +6,11 @@ import numpy as np
 from jaxtyping import Float
 
 from ctsearcher_jax.config import DEGREE_SHARE
-from ctsearcher_jax.resample import gaussian_matrix, per_axis_product, resize
+from ctsearcher_jax.resample import gaussian_matrix, per_axis_product, resize, resize_planes
 from ctsearcher_jax.scanpath import Scanpath
 from ctsearcher_jax.volume import Volume
 
+HEATMAP_STEP = 2.0**-15  # In its file. Whole numbers compress to a fraction of the size.
 _MAX_CELLS = 96  # Per axis: three to a sigma, so a finer grid would show nothing more.
 
 
@@ -29,6 +30,7 @@ def gaze_density(scanpaths: Sequence[Scanpath]) -> Float[np.ndarray, "x y z"]:
 def heatmap(scanpaths: Sequence[Scanpath]) -> Volume:
     """`gaze_density` on the grid of the scanpaths' own volume, as it is stored."""
     grid = scanpaths[0].grid
-    # Resizing the transpose leaves the first axis fastest in memory, as NIfTI stores it.
-    voxels = resize(grid.array_from_ras(gaze_density(scanpaths)).T, grid.shape[::-1]).T
-    return Volume.on(grid, voxels / max(voxels.max(), 1e-30), scanpaths[0].name)
+    coarse = grid.array_from_ras(gaze_density(scanpaths))
+    voxels = resize_planes(resize(coarse, (*coarse.shape[:2], grid.shape[2])), grid.shape)
+    voxels /= max(voxels.max(), 1e-30)
+    return Volume.on(grid, voxels, scanpaths[0].name)

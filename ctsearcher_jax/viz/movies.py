@@ -21,6 +21,12 @@ _MAX_HOURS = 3
 _MAX_GIF_TICKS = 60 * FRAMES_PER_SECOND  # A frame's delay is a 16-bit number of centiseconds.
 
 
+def _changes(replay: Replay, times_s: Sequence[float], most_ticks: int) -> list[int]:
+    """The ticks that need a frame: one lasts until the next fixation starts, in any panel."""
+    runs = itertools.groupby(enumerate(times_s), lambda at: (replay.fixations_at(at[1]), at[0] // most_ticks))
+    return [next(run)[0] for _, run in runs]
+
+
 def _write_mp4(path: Path, replay: Replay, times_s: Sequence[float]) -> None:
     av = require_extra("av", "video")
     with (
@@ -28,11 +34,14 @@ def _write_mp4(path: Path, replay: Replay, times_s: Sequence[float]) -> None:
         partial.open("wb") as file,
         av.open(file, "w", "mp4") as container,
     ):
-        stream = container.add_stream("libx264", FRAMES_PER_SECOND, options={"preset": "veryfast", "crf": "20"})
+        stream = container.add_stream("libx264", FRAMES_PER_SECOND, options={"preset": "veryfast", "crf": "20", "bf": "0"})
         stream.width, stream.height = replay.size
         stream.pix_fmt = "yuv420p"
-        for time_s in tqdm(times_s, "Encoding", unit="frame"):
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.asarray(replay.frame(time_s)))))
+        ticks = sorted({*_changes(replay, times_s, FRAMES_PER_SECOND), len(times_s) - 1})
+        for tick in tqdm(ticks, "Encoding", unit="frame"):
+            frame = av.VideoFrame.from_ndarray(np.asarray(replay.frame(times_s[tick])))
+            frame.pts = tick
+            container.mux(stream.encode(frame))
         container.mux(stream.encode())
 
 
@@ -47,9 +56,7 @@ def _palette(replay: Replay) -> Image.Image:
 
 
 def _write_gif(path: Path, replay: Replay, times_s: Sequence[float]) -> None:
-    """A frame lasts until the next fixation starts, in any panel."""
-    runs = itertools.groupby(enumerate(times_s), lambda at: (replay.fixations_at(at[1]), at[0] // _MAX_GIF_TICKS))
-    starts = [next(run)[0] for _, run in runs]
+    starts = _changes(replay, times_s, _MAX_GIF_TICKS)
     if len(starts) > MAX_GIF_FRAMES:
         enough = math.ceil(replay.duration_s * FRAMES_PER_SECOND / (MAX_GIF_FRAMES - 1))
         raise InputError(
