@@ -1,11 +1,12 @@
 """Our beam search beside transformers', on BLIP's text decoder at its published size with seeded weights.
 
-    python benchmarks/language.py
+    python benchmarks/language.py [SENTENCES]
 
-Each side writes 32 sentences of 20 tokens with 3 beams. Compilation is left out.
+Each side writes 32 sentences, or that many, of 20 tokens with 3 beams. Compilation is left out.
 """
 
 import functools
+import sys
 
 import jax
 import numpy as np
@@ -20,7 +21,7 @@ from ctsearcher_jax.models.language.decoder import LanguageDecoder
 from ctsearcher_jax.models.language.search import beam_search
 from ctsearcher_jax.runtime import WIDE_VECTORS, compute_dtype
 
-SENTENCES, START, END = 32, 30522, 102
+SENTENCES, START, END = int((sys.argv[1:] or [32])[0]), 30522, 102
 config, memory = LanguageConfig(), np.random.default_rng(0).normal(size=(SENTENCES, 2, 768)).astype(np.float32)
 theirs = transformers.BlipTextLMHeadModel(transformers.BlipTextConfig(num_attention_heads=config.heads)).eval()
 decoder = LanguageDecoder(theirs.config.vocab_size, config, Init(None, compute_dtype("auto")))

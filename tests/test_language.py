@@ -47,7 +47,7 @@ def blip():
 
 @jax.jit
 def logits_of(decoder, ids, memory):
-    return decoder.logits(decoder(ids, decoder.remembered(memory))[0])
+    return decoder.head()(decoder(ids, decoder.remembered(memory))[0])
 
 
 def test_the_decoder_matches_blip(blip, rng):

@@ -8,7 +8,6 @@ import numpy as np
 from ctsearcher_jax.models import voxel_maps
 from ctsearcher_jax.models.base import Glances, Paths
 from ctsearcher_jax.models.language.texts import Texts
-from ctsearcher_jax.runtime import platform
 from ctsearcher_jax.scanpath import Scanpath, dealt
 from ctsearcher_jax.volume import Volume
 
@@ -33,7 +32,7 @@ def explained(
     indices = np.repeat([Paths.reader_index(reader, texts.readers) for reader in readers], lengths).astype(np.int32)
     cells = voxel_maps.bin_of_voxel(ras.nearest_voxels(positions), np.array(ras.shape), np.array(grid))
     _, distinct, repeated = np.unique(np.column_stack([cells, indices, foveae]), True, True, axis=0)
-    at_once = 32 if platform() == "cpu" else 256
+    at_once = 32 if len(distinct) <= 64 else 128  # Few sizes to compile, and each step reads all the weights.
     found = [
         search(Glances(positions[None, rows, None], foveae[None, rows, None], indices[None, rows]))
         for rows in np.resize(distinct, (-(-len(distinct) // at_once), at_once))

@@ -2,19 +2,19 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from ctsearcher_jax.config import TextConfig
 from ctsearcher_jax.models import state, weights
 from ctsearcher_jax.models.language.text_encoder import BERT_NAMES, WORDS, TextLayers, plain_tensors
 from ctsearcher_jax.models.layers import Attention, Dense, Init, LayerNorm, Seeds, exact_gelu, fork
-from ctsearcher_jax.models.matmul import matmul
+from ctsearcher_jax.models.matmul import matmul, product
 
 _EPSILON = 1e-12
 _BERT_START = 101  # [CLS], from which BLIP's two further tokens start.
@@ -28,23 +28,38 @@ _NAMES = (
 _DROPPED = re.compile(r"vision_model\.|cls\.seq_relationship\.|cls\.predictions\.decoder\.")
 
 
-class Keys(NamedTuple):
-    """One layer's keys and values."""
+def _by_heads(x: Float[Array, "rows tokens width"], heads: int) -> Float[Array, "rows heads tokens depth"]:
+    return x.reshape(*x.shape[:2], heads, -1).swapaxes(1, 2)
 
-    keys: Float[Array, "rows tokens heads depth"]
-    values: Float[Array, "rows tokens heads depth"]
+
+class Keys(NamedTuple):
+    """One layer's keys and values, in the compute type."""
+
+    keys: Float[Array, "rows heads slots depth"]
+    values: Float[Array, "rows heads slots depth"]
 
     @classmethod
     def of(cls, attention: Attention, x: Float[Array, "rows tokens width"]) -> "Keys":
-        return cls(*(each(x).reshape(*x.shape[:2], attention.heads, -1) for each in (attention.key, attention.value)))
+        projections = attention.key(x), attention.value(x)
+        return cls(*(_by_heads(each, attention.heads).astype(attention.dtype) for each in projections))
 
 
-def _attend(attention: Attention, x: Array, known: Keys, visible: Array | bool = True) -> Array:
+class Past(NamedTuple):
+    """For tokens that are alternatives at one place of their sentence, as beams are."""
+
+    cache: list[Keys]  # With a slot for each alternative at each place.
+    place: Int[Array, ""]
+    visible: Bool[Array, "rows tokens slots"]  # Each one's own slot, and those of its forebears.
+
+
+def _attend(attention: Attention, x: Array, known: Keys, visible: Any = True) -> Array:
     """A sentence is too short to gain from the kernels in attention.py."""
-    query = attention.query(x).reshape(len(known.keys), -1, *known.keys.shape[2:])
-    scores = jnp.einsum("rqhd,rkhd->rhqk", query, known.keys, precision="highest") / math.sqrt(query.shape[-1])
-    attended = jax.nn.softmax(jnp.where(visible, scores, -1e30))
-    return attention.output(jnp.einsum("rhqk,rkhd->rqhd", attended, known.values, precision="highest").reshape(x.shape))
+    query = _by_heads(attention.query(x), attention.heads)
+    scores = product("rhqd,rhkd->rhqk", query, known.keys, attention.dtype) / math.sqrt(query.shape[-1])
+    attended = product(
+        "rhqk,rhkd->rhqd", jax.nn.softmax(jnp.where(visible, scores, -1e30)), known.values, attention.dtype
+    )
+    return attention.output(attended.swapaxes(1, 2).reshape(x.shape))
 
 
 class LanguageDecoder(TextLayers):
@@ -76,40 +91,37 @@ class LanguageDecoder(TextLayers):
     def remembered(self, memory: Float[Array, "sentences cues width"]) -> list[Keys]:
         return [Keys.of(layer.cross_attention, memory) for layer in self.layers]  # pyright: ignore[reportArgumentType]
 
-    def empty_cache(self, rows: int) -> list[Keys]:
+    def empty_cache(self, rows: int, alternatives: int) -> list[Keys]:
         sizes = self.config
-        return [Keys(*jnp.zeros((2, rows, sizes.max_tokens, sizes.heads, sizes.width // sizes.heads)))] * sizes.layers
+        empty = jnp.zeros((rows, sizes.heads, sizes.max_tokens * alternatives, sizes.width // sizes.heads), self.dtype)
+        return [Keys(empty, empty)] * sizes.layers
 
     def __call__(
-        self,
-        ids: Int[Array, "rows tokens"],
-        memory: list[Keys],
-        seeds: Seeds = None,
-        cache: list[Keys] | None = None,
-        first: Any = 0,
+        self, ids: Int[Array, "rows tokens"], memory: list[Keys], seeds: Seeds = None, past: Past | None = None
     ) -> tuple[Float[Array, "rows tokens width"], list[Keys]]:
-        """Hidden states and the new cache. With a cache, `ids` go on from place `first`.
-
-        Neighbouring rows may share a row of memory, as beams do.
-        """
-        x, caches = self.embed(ids, first), []
+        """Hidden states and the new cache. Without a `past`, each row is a sentence from its start."""
+        x, caches = self.embed(ids, None if past is None else past.place), []
+        visible = np.tri(ids.shape[1], dtype=bool) if past is None else past.visible[:, None]
         for index, layer in enumerate(self.layers):
             assert layer.cross_attention is not None and layer.cross_norm is not None
             known, own_seeds = Keys.of(layer.self_attention, x), fork(seeds, index)
-            if cache is not None:
-                known = jax.tree.map(
-                    lambda old, new: jax.lax.dynamic_update_slice_in_dim(old, new, first, 1), cache[index], known
+            if past is not None:
+                pairs = zip(past.cache[index], known, strict=True)
+                known = Keys(
+                    *(jax.lax.dynamic_update_slice_in_dim(*pair, past.place * ids.shape[1], 2) for pair in pairs)
                 )
-            visible = jnp.arange(known.keys.shape[1]) <= first + jnp.arange(ids.shape[1])[:, None]
             x = layer.self_norm(x + layer.dropped(_attend(layer.self_attention, x, known, visible), own_seeds, 0))
             x = layer.cross_norm(x + layer.dropped(_attend(layer.cross_attention, x, memory[index]), own_seeds, 1))
             x = layer.feed_forward(x, own_seeds)
             caches.append(known)
         return x, caches
 
-    def logits(self, hidden: Float[Array, "*rows width"]) -> Float[Array, "*rows words"]:
-        """The output matrix is the word embeddings."""
-        scores: Any = matmul(
-            self.head_norm(exact_gelu(self.head_dense(hidden))), jnp.asarray(self.words.get_value()).T, self.dtype
-        )
-        return scores + self.head_bias.get_value()
+    def head(self) -> Callable[[Float[Array, "*rows width"]], Float[Array, "*rows words"]]:
+        """From hidden states to logits. Its matrix is the word embeddings, turned once for a whole search."""
+        matrix = jnp.asarray(self.words.get_value()).T
+
+        def logits(hidden: Array) -> Array:
+            scores: Any = matmul(self.head_norm(exact_gelu(self.head_dense(hidden))), matrix, self.dtype)
+            return scores + self.head_bias.get_value()
+
+        return logits

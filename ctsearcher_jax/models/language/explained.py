@@ -165,7 +165,7 @@ class Explained(Model):
 
     def language_losses(self, context: Context, glances: Glances) -> dict[str, Float[Array, "batch"]]:
         ids, (fixated, hidden) = jnp.asarray(glances.ids), self.read(context, glances)
-        logits, targets = self.decoder.logits(hidden[..., :-1, :]), ids[..., 1:]
+        logits, targets = self.decoder.head()(hidden[..., :-1, :]), ids[..., 1:]
         smoothing = self.config.language.label_smoothing
         exact = optax.softmax_cross_entropy_with_integer_labels(logits, jnp.maximum(targets, 0))
         per_token = (1 - smoothing) * exact + smoothing * (jax.nn.logsumexp(logits, axis=-1) - logits.mean(axis=-1))

@@ -73,8 +73,9 @@ class TextLayers(nnx.Module):
             for _ in range(sizes.layers)
         )
 
-    def embed(self, ids: Int[Array, "rows tokens"], first: Any = 0) -> Float[Array, "rows tokens width"]:
-        places = jax.lax.dynamic_slice_in_dim(jnp.asarray(self.positions.get_value()), first, ids.shape[1])
+    def embed(self, ids: Int[Array, "rows tokens"], place: Any = None) -> Float[Array, "rows tokens width"]:
+        """Tokens follow one another, unless all are at one `place`."""
+        places = jnp.asarray(self.positions.get_value())[slice(ids.shape[1]) if place is None else place]
         return self.norm(jnp.asarray(self.words.get_value())[ids] + places)
 
 
