@@ -213,7 +213,7 @@ def run_experiment(config: Config, workdir: files.PathLike) -> None:
         if config.evaluation.folds:
             parts = cross_validation_folds(experiment.dataset, config.evaluation.folds, config.data.split_seed)
             folds = dict(zip(_fold_folders(workdir, config), parts, strict=True))
-        check_data(config, [fold.with_others(others) for fold in folds.values()], experiment.seen_before)
+        check_data(config, [fold.with_others(others) for fold in folds.values()], others, experiment.seen_before)
 
         digests = {key: dataset.digest() for key, dataset in datasets.items()}
         digests["encoder.weights"] = state.digest(encoder)
@@ -235,6 +235,9 @@ def _take_weights(model: Model, start: Run, readers: tuple[str, ...]) -> None:
     if isinstance(model, Explained) and not isinstance(start.model, Explained):
         model.load_pretrained()
         model = model.gaze
+    source = (
+        start.model.gaze if isinstance(start.model, Explained) and not isinstance(model, Explained) else start.model
+    )
     fresh = {name: array for name, array in state.arrays_of(model).items() if "reader" in name}
     with located("config.start_from"):
-        state.assign(model, state.arrays_of(start.model) | (fresh if readers != start.card.readers else {}))
+        state.assign(model, state.arrays_of(source) | (fresh if readers != start.card.readers else {}))

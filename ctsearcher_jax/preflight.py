@@ -45,7 +45,7 @@ def check_experiment(config: Config, workdir: Path) -> None:
             raise InputError(f"config.evaluation.compare_with names {other}, which is not a finished run")
 
 
-def check_data(config: Config, folds: Sequence[Dataset], seen_before: set[str]) -> None:
+def check_data(config: Config, folds: Sequence[Dataset], cotrained: Sequence[Dataset], seen_before: set[str]) -> None:
     """`seen_before` holds the digests of the volumes that the model meets before it trains on a fold."""
     for protocol in config.evaluation.protocols:
         Framed.of(folds[0].test[0].scanpaths, find_protocol(protocol))
@@ -57,7 +57,9 @@ def check_data(config: Config, folds: Sequence[Dataset], seen_before: set[str]) 
     readers = {scanpath.subject for case in folds[0].cases for scanpath in case.scanpaths}
     if (group := set(config.reinforce.first_group)) and not (config.model.knows_readers and group < readers):
         raise InputError("config.reinforce.first_group needs a model that knows readers, and must name some of them")
-    if leaked := [case.name for fold in folds for case in fold.test if case.volume_digest in seen_before]:
+    if leaked := [
+        case.name for each in (*folds, *cotrained) for case in each.test if case.volume_digest in seen_before
+    ]:
         raise InputError(
             f"the test volume {leaked[0]} is also in config.pretrain.data, or in the data of config.start_from. "
             "Test on other volumes."

@@ -62,7 +62,10 @@ def run(
     if not overwrite:
         files.refuse_existing([target])
     if subjects and len(subjects) != len(scanpaths):
-        raise InputError(f"give --subjects one subject for each of the {len(scanpaths)} scanpath files. To show two of one file, name it twice.")
+        raise InputError(
+            f"give --subjects one subject for each of the {len(scanpaths)} scanpath files. "
+            "To show two of one file, name it twice."
+        )
     geometry, names = read_geometry(volume), {name_of(Path(volume)), *([volume_name(name)] if name else [])}
     groups, simulated, notes = {}, [], []
     for index, (label, path) in enumerate(zip(_labels(scanpaths, labels), scanpaths, strict=True)):

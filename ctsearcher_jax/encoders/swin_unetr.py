@@ -143,6 +143,6 @@ class SwinUNETR(Encoder):
                     window = each.apply(window, axis)
                 return np.asarray(compiled(parameters, window))
 
-            return self._merged(np.stack(map_on_cores(of_window, self._corners(shape))), shape)
+            return self._merged(np.stack(map_on_cores(of_window, self._corners(shape), "Encoding windows")), shape)
 
         return extract

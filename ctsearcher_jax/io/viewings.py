@@ -56,7 +56,9 @@ def _numbers(fields: Fields, *keys: str) -> np.ndarray:
     return columns
 
 
-def _viewing(fields: Fields, name: str, image: str, frame: Frame, question: str | None = None, answer: str = "") -> Viewing:
+def _viewing(
+    fields: Fields, name: str, image: str, frame: Frame, question: str | None = None, answer: str = ""
+) -> Viewing:
     with located(name):
         if "t" in fields:
             x, y, duration_ms = _numbers(fields, "x", "y", "t").T
@@ -86,7 +88,9 @@ def read_air(path: Location) -> list[Viewing]:
     def parse(fields: Fields) -> Viewing:
         answer, (width, height) = str(fields.get("subject_answer", "")).strip(), _numbers(fields, "width", "height")[0]
         answer = "" if answer == "faild" else answer  # So spelt: the viewer gave none.
-        return _viewing(fields, air_name(fields), str(fields["image_id"]), (width, height), str(fields["question"]), answer)
+        return _viewing(
+            fields, air_name(fields), str(fields["image_id"]), (width, height), str(fields["question"]), answer
+        )
 
     return _read(path, parse)
 
@@ -104,7 +108,9 @@ def read_coco(path: Location, present: bool, frame: Frame) -> list[Viewing]:
         if present and len(box) != 4:
             raise InputError("its bbox must be four numbers: x, y, width and height")
         corners = (*box[:2], box[0] + box[2], box[1] + box[3]) if box else ()
-        return dataclasses.replace(viewing, task=dataclasses.replace(viewing.task, target=target, target_box_px=corners))
+        return dataclasses.replace(
+            viewing, task=dataclasses.replace(viewing.task, target=target, target_box_px=corners)
+        )
 
     viewings = _read(path, parse)
     # Every search starts at the centre of the screen.
@@ -113,6 +119,7 @@ def read_coco(path: Location, present: bool, frame: Frame) -> list[Viewing]:
     if found != frame:
         raise InputError(
             f"{path} counts in {found[0]}x{found[1]} pixels, not {frame[0]}x{frame[1]}: its scanpaths start at "
-            f"({start[0]:.0f}, {start[1]:.0f}). Set data.{'present' if present else 'absent'}_frame={found[0]},{found[1]}."
+            f"({start[0]:.0f}, {start[1]:.0f}). "
+            f"Set data.{'present' if present else 'absent'}_frame={found[0]},{found[1]}."
         )
     return viewings

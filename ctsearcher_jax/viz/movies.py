@@ -34,7 +34,9 @@ def _write_mp4(path: Path, replay: Replay, times_s: Sequence[float]) -> None:
         partial.open("wb") as file,
         av.open(file, "w", "mp4") as container,
     ):
-        stream = container.add_stream("libx264", FRAMES_PER_SECOND, options={"preset": "veryfast", "crf": "20", "bf": "0"})
+        stream = container.add_stream(
+            "libx264", FRAMES_PER_SECOND, options={"preset": "veryfast", "crf": "20", "bf": "0"}
+        )
         stream.width, stream.height = replay.size
         stream.pix_fmt = "yuv420p"
         ticks = sorted({*_changes(replay, times_s, FRAMES_PER_SECOND), len(times_s) - 1})
