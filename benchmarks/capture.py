@@ -2,7 +2,7 @@
 
     python benchmarks/capture.py [DICOM_FOLDER FONT.ttf:SIZE ...]
 
-Without arguments, it times 1 and 5 minutes of scrolling through a generated series of 300 slices.
+Without arguments, it times 1, 5 and 20 minutes of scrolling through a generated series of 300 slices.
 """
 
 import csv
@@ -48,5 +48,5 @@ with tempfile.TemporaryDirectory() as generated:
     else:
         rng = np.random.default_rng(0)
         write_series(Path(generated), Phantom.random(rng).hounsfield((512, 384, 300), rng))
-        rows = [measure(Viewer(generated, (1920, 1080)), seconds) for seconds in (60, 300)]
+        rows = [measure(Viewer(generated, (1920, 1080)), seconds) for seconds in (60, 300, 1200)]
 print_table(["Font", "Slices", "Video, s", "Seconds", "Peak GB", "Fixations right"], rows)
