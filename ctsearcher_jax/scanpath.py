@@ -106,6 +106,10 @@ class Scanpath:
         return self.fixations[:, 3]
 
     @property
+    def sentences_or_blanks(self) -> tuple[str, ...]:
+        return self.sentences or ("",) * len(self)
+
+    @property
     def grid(self) -> Geometry:
         """The geometry, for work that cannot do without one."""
         if self.geometry is None:

@@ -167,7 +167,7 @@ class GazeBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
             "scanpaths": np.stack(padded),
             "length": lengths,
             "reader": [scanpath.subject for scanpath in source.scanpaths],
-            "sentences": [text for each in source.scanpaths for text in each.sentences or [""] * len(each)],
+            "sentences": [text for each in source.scanpaths for text in each.sentences_or_blanks],
             "question": source.task.question,
             "answer": [source.task.answers.get(scanpath.subject, "") for scanpath in source.scanpaths],
             "report": source.report,

@@ -15,7 +15,7 @@ from ctsearcher_jax.data.sources import Source
 from ctsearcher_jax.errors import InputError, located
 from ctsearcher_jax.io import VolumeFolder, viewings
 from ctsearcher_jax.io.names import volume_name
-from ctsearcher_jax.io.records import Record, labellers
+from ctsearcher_jax.io.records import labellers, records_by_name
 from ctsearcher_jax.io.scanpaths import read_records
 from ctsearcher_jax.volume import Geometry
 from tfds_ctscangaze.photographs import PhotographBuilder, sources_of
@@ -93,9 +93,7 @@ class Osie(PhotographBuilder):
         if not split:
             sources = sources_of(viewings.read_osie(fixations), lambda _: images, Geometry((800, 600, 1)))
             return self._finished(sources, sentences, viewings.osie_name)
-        records: dict[str, list[Record]] = {}
-        for record in read_records(fixations):
-            records.setdefault(record.scanpath.name, []).append(record)
+        records = records_by_name(read_records(fixations))
         split_of, sources = read_split(split[0], records), []
         images.require(records)
         for name, group in sorted(records.items()):

@@ -15,6 +15,7 @@ from ctsearcher_jax.data import splits
 from ctsearcher_jax.data.sources import Source
 from ctsearcher_jax.errors import InputError, located
 from ctsearcher_jax.io import VolumeFolder, explanations
+from ctsearcher_jax.io.images import as_picture, as_voxels
 from ctsearcher_jax.io.locations import stamps
 from ctsearcher_jax.io.viewings import Fields, Viewing
 from ctsearcher_jax.scanpath import Scanpath
@@ -28,9 +29,8 @@ DOWNLOAD = "The fixations and explanations are in the Hugging Face dataset chenx
 
 
 def _on_canvas(images: VolumeFolder, image: str, name: str, geometry: Geometry) -> Volume:
-    pixels = images.read(image).voxels[:, :, 0].swapaxes(0, 1).astype(np.uint8)
-    stretched = Image.fromarray(pixels).resize(list(geometry.shape[:2]), Image.Resampling.BICUBIC)
-    return Volume.on(geometry, np.asarray(stretched).swapaxes(0, 1)[:, :, None], name)
+    stretched = as_picture(images.read(image)).resize(list(geometry.shape[:2]), Image.Resampling.BICUBIC)
+    return Volume.on(geometry, as_voxels(np.asarray(stretched), stretch=False), name)
 
 
 def sources_of(

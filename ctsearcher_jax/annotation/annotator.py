@@ -11,6 +11,7 @@ from ctsearcher_jax import files
 from ctsearcher_jax.annotation.describer import Describer, cleaned
 from ctsearcher_jax.annotation.groups import fixation_groups, picture_of
 from ctsearcher_jax.errors import InputError
+from ctsearcher_jax.io.images import as_picture
 from ctsearcher_jax.scanpath import Scanpath, dealt
 from ctsearcher_jax.volume import Volume
 
@@ -35,7 +36,7 @@ class Annotator:
     def __call__(self, volume: Volume, scanpaths: Sequence[Scanpath]) -> list[Scanpath]:
         if volume.affine is not None:
             raise InputError(f"{volume.name} is a CT, and the model describes photographs. Give --labels and --names.")
-        image = Image.fromarray(volume.voxels[:, :, 0].swapaxes(0, 1).astype(np.uint8))
+        image = as_picture(volume)
         positions = np.concatenate([scanpath.ras_positions_vox for scanpath in scanpaths])
         groups, sentences = fixation_groups(positions, image.width)[: self.max_groups], [""] * len(positions)
         for first in range(0, len(groups), _PICTURES_AT_ONCE):

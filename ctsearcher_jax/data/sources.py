@@ -11,7 +11,7 @@ from ctsearcher_jax.config import DataConfig
 from ctsearcher_jax.errors import InputError, located, one_problem
 from ctsearcher_jax.io import VolumeFolder
 from ctsearcher_jax.io.names import recording_of
-from ctsearcher_jax.io.records import Record, labellers
+from ctsearcher_jax.io.records import Record, labellers, records_by_name
 from ctsearcher_jax.io.release import Release
 from ctsearcher_jax.io.text import read_text
 from ctsearcher_jax.scanpath import Scanpath
@@ -91,9 +91,7 @@ def release_sources(release: Release, config: DataConfig) -> list[Source]:
     """Checks all that can be checked without reading voxels."""
     if set(config.flip.lower()) - set("xyz"):
         raise InputError(f"flip is {config.flip!r}, but takes letters out of xyz")
-    records: dict[str, list[Record]] = {}
-    for record in release.records:
-        records.setdefault(record.scanpath.name, []).append(record)
+    records = records_by_name(release.records)
     sources = []
     for name in sorted(records):
         with one_problem():

@@ -9,6 +9,7 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from ctsearcher_jax.config import EncoderConfig
+from ctsearcher_jax.errors import InputError
 from ctsearcher_jax.models.base import Signature
 from ctsearcher_jax.volume import Volume
 
@@ -31,7 +32,7 @@ class Encoder(nnx.Module):
 
     def fine_extractor(self) -> Callable[[Volume], Float[np.ndarray, "i j k channels"]]:
         """Like `extractor`, for an encoder whose signature has a fine grid."""
-        raise NotImplementedError
+        raise InputError(f"the {self.config.name} encoder has no fine features")
 
     @classmethod
     @abc.abstractmethod

@@ -19,10 +19,6 @@ from ctsearcher_jax.task import Task
 Embed = Callable[[Sequence[str]], Float[np.ndarray, "texts width"]]
 
 
-def _said(scanpath: Scanpath) -> Sequence[str]:
-    return scanpath.sentences or [""] * len(scanpath)
-
-
 def is_whole(scanpath: Scanpath) -> bool:
     return bool(scanpath.sentences) and all(scanpath.sentences)
 
@@ -55,7 +51,11 @@ class SentenceScorer:
         tasks = [self.tasks.get(each.name, Task()) for each in scanpaths]
         if self.embed is None or not all(task.target_box_px for task in tasks):
             return None
-        pairs = [(text, task.target) for each, task in zip(scanpaths, tasks, strict=True) for text in _said(each)]
+        pairs = [
+            (text, task.target)
+            for each, task in zip(scanpaths, tasks, strict=True)
+            for text in each.sentences_or_blanks
+        ]
         texts, rows = np.unique(pairs, return_inverse=True)
         vectors = self.embed(texts.tolist())
         vectors = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
@@ -74,7 +74,7 @@ class SentenceScorer:
         rows = [
             (truth, reference, text)
             for truth, other in zip(self.truths, scanpaths, strict=True)
-            for reference, text in zip(_said(truth), _said(other), strict=True)
+            for reference, text in zip(truth.sentences_or_blanks, other.sentences_or_blanks, strict=True)
             if reference
         ]
         if not rows:
@@ -107,7 +107,7 @@ class SentenceScorer:
         pooled = None if corpus is None or scanpaths is None else [[joined(each)] for each in corpus if is_whole(each)]
         texts = list(map(joined, chosen))
         table = self._table(truths, score_sentences(texts, references, pooled), texts)
-        unique = [100 * len(set(_said(each))) / max(len(each), 1) for each in chosen]
+        unique = [100 * len(set(each.sentences_or_blanks)) / max(len(each), 1) for each in chosen]
         table = table.with_metric("unique_percent", np.array(unique))
         if (shares := self._faithfulness(chosen)) is not None:
             counts = np.array([np.isfinite(each).sum() for each in shares], float)

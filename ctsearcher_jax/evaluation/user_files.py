@@ -109,7 +109,7 @@ def score_sentence_files(
         "predicted sentences are blank, and score 0.": sum(
             bool(true) and not text
             for one, other in zip(truths, partners, strict=True)
-            for true, text in zip(one.sentences, other.sentences or [""] * len(other), strict=False)
+            for true, text in zip(one.sentences, other.sentences_or_blanks, strict=False)
         ),
         "have no cider_r, since all their words are in every reference.": np.isnan(table.values["cider_r"]).sum(),
     }

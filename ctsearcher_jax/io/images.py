@@ -8,7 +8,7 @@ from PIL import Image
 
 from ctsearcher_jax.errors import InputError
 from ctsearcher_jax.io.locations import Location
-from ctsearcher_jax.volume import Geometry
+from ctsearcher_jax.volume import Geometry, Volume
 
 SUFFIXES = (".jpg", ".jpeg", ".png")
 
@@ -33,6 +33,10 @@ def as_voxels(pixels: np.ndarray, stretch: bool) -> np.ndarray:
         pixels = pixels.astype(np.float32) - min(float(pixels.min()), 0)
         pixels *= 255 / max(float(pixels.max()), 1)
     return np.broadcast_to(np.atleast_3d(pixels), (*pixels.shape[:2], 3)).swapaxes(0, 1)[:, :, None]
+
+
+def as_picture(image: Volume) -> Image.Image:
+    return Image.fromarray(image.voxels[:, :, 0].swapaxes(0, 1).astype(np.uint8))
 
 
 def read_voxels(path: Location) -> tuple[np.ndarray, Geometry]:

@@ -19,6 +19,13 @@ class Record:
     labelled_by: str = ""  # Where its sentences come from.
 
 
+def records_by_name(records: Iterable[Record]) -> dict[str, list[Record]]:
+    groups: dict[str, list[Record]] = {}
+    for record in records:
+        groups.setdefault(record.scanpath.name, []).append(record)
+    return groups
+
+
 def recordings_in(records: Iterable[Record]) -> Callable[[str], str]:
     """From a volume's name to its recording: what the records say, or else what the name does."""
     given = {record.scanpath.name: record.recording for record in records if record.recording}

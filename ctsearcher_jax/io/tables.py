@@ -97,7 +97,7 @@ def write_table(path: PathLike, records: Sequence[Record]) -> None:
         first = [column[index] for column in extras.values()]
         later = ["" if name in on_first_row else cell for name, cell in zip(extras, first, strict=True)]
         numbers = np.hstack([each.fixations, each.positions_mm.round(4)]) if in_patient else each.fixations
-        said = each.sentences or [""] * len(each)
+        said = each.sentences_or_blanks
         rows += (
             [each.name, each.subject, *row, *[said[at]] * has_sentences, *(later if at else first)]
             for at, row in enumerate(numbers.tolist())

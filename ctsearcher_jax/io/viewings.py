@@ -47,13 +47,11 @@ def coco_name(fields: Fields) -> str:
 
 def _numbers(fields: Fields, *keys: str) -> np.ndarray:
     """A column for each key."""
+    columns = [fields[key] for key in keys]
     try:
-        columns = np.column_stack([np.array(fields[key], float) for key in keys])
-    except (TypeError, ValueError) as error:
-        if isinstance(error, InputError):
-            raise
+        return np.column_stack([np.array(column, float) for column in columns])
+    except (TypeError, ValueError):
         raise InputError(f"{', '.join(keys)} must be numbers, and equally many") from None
-    return columns
 
 
 def _viewing(

@@ -47,6 +47,13 @@ def published_config(source: str, heads: int | None = None) -> dict[str, Any]:
     return config
 
 
+def _encoder_config(source: str, heads: int | None = None) -> dict[str, Any]:
+    config = published_config(source, heads)
+    if (kind := config.get("model_type")) not in _FIRST_POSITIONS:
+        raise InputError(f"this is a {kind} model, not a BERT or a RoBERTa")
+    return config
+
+
 def plain_tensors(tensors: Mapping[str, np.ndarray], first_position: int, positions: int) -> dict[str, np.ndarray]:
     """Without the architecture's prefix, and with the one token type that we use added to the positions."""
     rules = (r"^(roberta|bert)\.", ""), (r"\.gamma$", ".weight"), (r"\.beta$", ".bias")
@@ -84,8 +91,7 @@ class TextEncoder(TextLayers):
         super().__init__(num_words, sizes.max_tokens, sizes, init, epsilon)
 
     def load_published(self, source: str) -> None:
-        if (kind := published_config(source, self.heads).get("model_type")) not in _FIRST_POSITIONS:
-            raise InputError(f"this is a {kind} model, not a BERT or a RoBERTa")
+        kind = _encoder_config(source, self.heads)["model_type"]
         used = plain_tensors(weights.fetch_tensors(source), _FIRST_POSITIONS[kind], len(self.positions.get_value()))
         weights.load_into(self, used, lambda name: weights.Source.renamed(name, BERT_NAMES))
 
@@ -101,9 +107,7 @@ class TextEncoder(TextLayers):
 def embed_sentences(source: str, sentences: Sequence[str]) -> Float[np.ndarray, "sentences width"]:
     """The mean over each one's tokens. `source` is a hub repository, or a folder with its files."""
     with located(source):
-        config = published_config(source)
-        if config.get("model_type") not in _FIRST_POSITIONS:
-            raise InputError("this is not a BERT or RoBERTa model")
+        config = _encoder_config(source)
         tokenizer = tokens.published(source)
         longest = min(max(len(each.ids) for each in tokenizer.encode_batch(list(sentences))), 128)
         shape = {"width": "hidden_size", "heads": "num_attention_heads", "layers": "num_hidden_layers"}
